@@ -5,6 +5,7 @@ PROTOC_PYTHON ?= $(shell for python in $(PYTHON) python3.12 python3.11; do \
 	&& echo $$python && break; done)
 
 BIN := .venv/bin
+EXTRAS := postgresql,parquet,openenv,gymnasium
 PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos $(wildcard protos/envwire/v1/*.proto)
 
 .PHONY: run demo test lint format protos check-protos bench clean
@@ -18,7 +19,7 @@ demo: .venv/.ready
 test: .venv/.test
 	$(BIN)/pytest $(ARGS)
 
-lint: .venv/.lint
+lint: .venv/.lint .venv/.extras
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -45,6 +46,8 @@ bench: .venv-bench/.ready
 clean:
 	rm -rf .venv .venv-bench .venv-protoc .tools dist
 
+-include clients/clients.mk
+
 generate-stubs = $(PROTOC) --python_out=$(1) --pyi_out=$(1) \
 	&& $(filter-out %.proto,$(PROTOC)) --grpc_python_out=$(1) $(shell grep -rl '^service ' protos)
 
@@ -65,8 +68,12 @@ endef
 	$(BIN)/python -m pip install --quiet --group $*
 	@touch $@
 
+.venv/.extras: .venv/.ready
+	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	@touch $@
+
 .venv-bench/.ready: pyproject.toml
-	$(call create-venv,$(PYTHON),--editable . --group bench)
+	$(call create-venv,$(PYTHON),--editable ".[$(EXTRAS)]" --group bench)
 
 .venv-protoc/.ready: pyproject.toml
 	$(if $(PROTOC_PYTHON),,$(error Generating stubs needs Python 3.11 or 3.12; name one with PROTOC_PYTHON=...))

@@ -1,5 +1,6 @@
 """Assertions that many tests make."""
 
+import importlib
 import os
 import time
 from contextlib import contextmanager
@@ -14,7 +15,17 @@ from envwire.v1 import errors_pb2
 
 def give_up(reason):
     """Skip for want of something optional, which CI must have."""
-    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    if os.environ.get("CI") == "true":
+        pytest.fail(reason)
+    pytest.skip(reason, allow_module_level=True)
+
+
+def optional_module(name):
+    """Import a library that comes with an extra."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        return give_up(f"{name} is not installed; run make .venv/.extras")
 
 
 def eventually(condition, seconds=20):

@@ -95,6 +95,16 @@ class Episode(ABC):
         """Report progress as plain JSON values, with nothing that gives the answer away."""
         return {}
 
+    def fork(self) -> "Episode | None":
+        """Return an independent copy, as it is now. The server sets its `steps_taken`.
+
+        With None, the server makes the copy by resetting and repeating the actions.
+        """
+        return None
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Make a call that is past its deadline return, if you can. Called from another thread."""
+
     def close(self) -> None:  # noqa: B027
         """Free what the episode holds. Called once, however it ended, even if `start` raised."""
 
@@ -121,6 +131,12 @@ class Environment(ABC):
     blocking: bool = True
     """False promises that no call waits or takes over a millisecond, and skips the thread pool."""
 
+    thread_per_episode: bool = False
+    """For a blocking environment: one thread makes an episode, runs it and closes it."""
+
+    timeout: float | None = None
+    """The seconds after which a blocking call fails its session. By default the server's."""
+
     max_sessions: int | None = None
     """A cap of its own, below the server's, for episodes that are expensive to hold."""
 
@@ -133,7 +149,10 @@ class Environment(ABC):
 
     @abstractmethod
     def reset(self, setup: Setup) -> Episode:
-        """Make an episode that depends on nothing but `setup` and this environment's version."""
+        """Make an episode that depends on nothing but `setup` and this environment's version.
+
+        Raise DataError to refuse the options.
+        """
 
     def close(self) -> None:  # noqa: B027
         """Free what the environment holds, after its last episode has been closed."""

@@ -34,6 +34,11 @@ class Reason(enum.StrEnum):
     SERVER_DRAINING = enum.auto()
     UNREACHABLE = enum.auto()
     DEADLINE_EXCEEDED = enum.auto()
+    UNAUTHENTICATED = enum.auto()
+    PERMISSION_DENIED = enum.auto()
+    RECORDER_UNAVAILABLE = enum.auto()
+    UNKNOWN_EPISODE = enum.auto()
+    DIVERGED = enum.auto()
 
 
 class EnvwireError(Exception):
@@ -73,11 +78,13 @@ class _Code(enum.IntEnum):
     DEADLINE_EXCEEDED = 4
     NOT_FOUND = 5
     ALREADY_EXISTS = 6
+    PERMISSION_DENIED = 7
     RESOURCE_EXHAUSTED = 8
     FAILED_PRECONDITION = 9
     ABORTED = 10
     OUT_OF_RANGE = 11
     UNAVAILABLE = 14
+    UNAUTHENTICATED = 16
 
 
 _CATALOGUE: dict[Reason, tuple[type[EnvwireError], _Code, bool]] = {
@@ -100,6 +107,11 @@ _CATALOGUE: dict[Reason, tuple[type[EnvwireError], _Code, bool]] = {
     Reason.SERVER_DRAINING: (InfrastructureError, _Code.UNAVAILABLE, True),
     Reason.UNREACHABLE: (InfrastructureError, _Code.UNAVAILABLE, True),
     Reason.DEADLINE_EXCEEDED: (InfrastructureError, _Code.DEADLINE_EXCEEDED, True),
+    Reason.UNAUTHENTICATED: (CallerError, _Code.UNAUTHENTICATED, False),
+    Reason.PERMISSION_DENIED: (CallerError, _Code.PERMISSION_DENIED, False),
+    Reason.RECORDER_UNAVAILABLE: (InfrastructureError, _Code.UNAVAILABLE, True),
+    Reason.UNKNOWN_EPISODE: (CallerError, _Code.NOT_FOUND, False),
+    Reason.DIVERGED: (CallerError, _Code.FAILED_PRECONDITION, False),
 }
 _ON_WIRE = {reason: errors_pb2.Reason.Value(f"REASON_{reason.name}") for reason in Reason}
 _FROM_WIRE = {number: reason for reason, number in _ON_WIRE.items()}

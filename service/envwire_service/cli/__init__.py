@@ -1,5 +1,7 @@
 """The `envwire` command."""
 
+import importlib
+import pkgutil
 import sys
 from typing import NoReturn
 
@@ -7,15 +9,25 @@ import click
 
 from envwire import EnvwireError
 from envwire_envs import DataError
-from envwire_service.cli.envs import envs
-from envwire_service.cli.git import git
-from envwire_service.cli.play import play
-from envwire_service.cli.serve import serve
+from envwire_service.cli import commands
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is asked for, so that none slows another's start."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(commands.__path__)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = importlib.import_module(f"{commands.__name__}.{cmd_name}")
+        command: click.Command = module.command
+        return command
 
 
 @click.group(
-    commands=[serve, envs, play, git],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "show_default": True}
 )
 @click.version_option(package_name="envwire")
 def envwire() -> None:

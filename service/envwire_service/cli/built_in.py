@@ -7,14 +7,61 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import click
+
 from envwire_envs import DataError, Environment, Unavailable
 from envwire_envs.sandbox import Level
 from envwire_envs.text_files import open_text
 from envwire_envs.triage import Triage
+from envwire_service.cli.settings import finite, path_setting, setting, together
 
 _MAX_CREDENTIALS_LENGTH = 4096
 
 _log = logging.getLogger(__name__)
+
+built_in_settings = together(
+    path_setting(
+        "--triage-bugs", "FILE", "Serve these bugs (JSON Lines) in place of generated ones."
+    ),
+    setting(
+        "--sandbox",
+        default="auto",
+        type=click.Choice(["auto", *map(str, Level)]),
+        help="How git and programs are confined. With none, they can do whatever the server can.",
+    ),
+    path_setting("--git-repos", "DIR", "A git repository, or a folder of them, for agents to use."),
+    path_setting("--git-tasks", "FILE", "Serve these git tasks (JSON Lines) too."),
+    setting(
+        "--git-max-sessions",
+        default=64,
+        type=click.IntRange(1),
+        metavar="N",
+        help="Refuse git episodes beyond this many. Each has a workspace on disk.",
+    ),
+    setting("--gitea-url", metavar="URL", help="A Gitea whose repositories agents can use."),
+    path_setting(
+        "--gitea-credentials",
+        "FILE",
+        "Holds a token or user:password. Or set ENVWIRE_GITEA_TOKEN, or _USER and _PASSWORD.",
+    ),
+    path_setting("--code-problems", "FILE", "Serve these problems in place of the built-in ones."),
+    setting(
+        "--code-max-steps",
+        default=8,
+        type=click.IntRange(1, 1000),
+        metavar="N",
+        help="The steps in a code episode, with the submission.",
+    ),
+    setting(
+        "--tool-call-bonus",
+        default=0.005,
+        type=click.FloatRange(0),
+        callback=finite,
+        metavar="REWARD",
+        help="What each of a code episode's first four run_code calls adds; 0 for nothing.",
+    ),
+    setting("--sandbox-url", metavar="URL", help="Run programs on this SandboxFusion or ScaleBox."),
+)
 
 
 @dataclass(frozen=True)

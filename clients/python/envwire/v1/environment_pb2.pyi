@@ -113,7 +113,7 @@ class Group(_message.Message):
     def __init__(self, id: _Optional[str] = ..., size: _Optional[int] = ...) -> None: ...
 
 class ResetRequest(_message.Message):
-    __slots__ = ("environment", "task", "seed", "episode_id", "options_json", "group", "tags", "previous_session_id", "request_id", "encoding")
+    __slots__ = ("environment", "task", "seed", "episode_id", "options_json", "group", "tags", "previous_session_id", "request_id", "encoding", "record")
     class TagsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -131,6 +131,7 @@ class ResetRequest(_message.Message):
     PREVIOUS_SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     ENCODING_FIELD_NUMBER: _ClassVar[int]
+    RECORD_FIELD_NUMBER: _ClassVar[int]
     environment: str
     task: str
     seed: int
@@ -141,7 +142,8 @@ class ResetRequest(_message.Message):
     previous_session_id: str
     request_id: str
     encoding: Encoding
-    def __init__(self, environment: _Optional[str] = ..., task: _Optional[str] = ..., seed: _Optional[int] = ..., episode_id: _Optional[str] = ..., options_json: _Optional[str] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., tags: _Optional[_Mapping[str, str]] = ..., previous_session_id: _Optional[str] = ..., request_id: _Optional[str] = ..., encoding: _Optional[_Union[Encoding, str]] = ...) -> None: ...
+    record: bool
+    def __init__(self, environment: _Optional[str] = ..., task: _Optional[str] = ..., seed: _Optional[int] = ..., episode_id: _Optional[str] = ..., options_json: _Optional[str] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., tags: _Optional[_Mapping[str, str]] = ..., previous_session_id: _Optional[str] = ..., request_id: _Optional[str] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., record: bool = ...) -> None: ...
 
 class ResetResponse(_message.Message):
     __slots__ = ("session_id", "episode_id", "task", "seed", "environment_version", "ttl_seconds", "max_steps", "observation")
@@ -272,10 +274,97 @@ class CloseSessionResponse(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class ForkRequest(_message.Message):
+    __slots__ = ("session_id", "count", "index", "group", "request_id")
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    GROUP_FIELD_NUMBER: _ClassVar[int]
+    REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
+    session_id: str
+    count: int
+    index: int
+    group: Group
+    request_id: str
+    def __init__(self, session_id: _Optional[str] = ..., count: _Optional[int] = ..., index: _Optional[int] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
+
+class ForkResponse(_message.Message):
+    __slots__ = ("copies", "step_count")
+    class Copy(_message.Message):
+        __slots__ = ("session_id", "episode_id")
+        SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+        EPISODE_ID_FIELD_NUMBER: _ClassVar[int]
+        session_id: str
+        episode_id: str
+        def __init__(self, session_id: _Optional[str] = ..., episode_id: _Optional[str] = ...) -> None: ...
+    COPIES_FIELD_NUMBER: _ClassVar[int]
+    STEP_COUNT_FIELD_NUMBER: _ClassVar[int]
+    copies: _containers.RepeatedCompositeFieldContainer[ForkResponse.Copy]
+    step_count: int
+    def __init__(self, copies: _Optional[_Iterable[_Union[ForkResponse.Copy, _Mapping]]] = ..., step_count: _Optional[int] = ...) -> None: ...
+
+class ReplayRequest(_message.Message):
+    __slots__ = ("reset", "steps", "environment_version", "first_text_crc32", "parent_episode_id")
+    class Step(_message.Message):
+        __slots__ = ("action", "text_crc32", "reward")
+        ACTION_FIELD_NUMBER: _ClassVar[int]
+        TEXT_CRC32_FIELD_NUMBER: _ClassVar[int]
+        REWARD_FIELD_NUMBER: _ClassVar[int]
+        action: str
+        text_crc32: int
+        reward: float
+        def __init__(self, action: _Optional[str] = ..., text_crc32: _Optional[int] = ..., reward: _Optional[float] = ...) -> None: ...
+    RESET_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    FIRST_TEXT_CRC32_FIELD_NUMBER: _ClassVar[int]
+    PARENT_EPISODE_ID_FIELD_NUMBER: _ClassVar[int]
+    reset: ResetRequest
+    steps: _containers.RepeatedCompositeFieldContainer[ReplayRequest.Step]
+    environment_version: str
+    first_text_crc32: int
+    parent_episode_id: str
+    def __init__(self, reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[ReplayRequest.Step, _Mapping]]] = ..., environment_version: _Optional[str] = ..., first_text_crc32: _Optional[int] = ..., parent_episode_id: _Optional[str] = ...) -> None: ...
+
+class ReplayResponse(_message.Message):
+    __slots__ = ("session", "step_count", "total_reward", "terminated", "truncated")
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    STEP_COUNT_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_REWARD_FIELD_NUMBER: _ClassVar[int]
+    TERMINATED_FIELD_NUMBER: _ClassVar[int]
+    TRUNCATED_FIELD_NUMBER: _ClassVar[int]
+    session: ResetResponse
+    step_count: int
+    total_reward: float
+    terminated: bool
+    truncated: bool
+    def __init__(self, session: _Optional[_Union[ResetResponse, _Mapping]] = ..., step_count: _Optional[int] = ..., total_reward: _Optional[float] = ..., terminated: bool = ..., truncated: bool = ...) -> None: ...
+
+class ListReplicasRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListReplicasResponse(_message.Message):
+    __slots__ = ("replicas",)
+    class Replica(_message.Message):
+        __slots__ = ("id", "host", "port", "ready")
+        ID_FIELD_NUMBER: _ClassVar[int]
+        HOST_FIELD_NUMBER: _ClassVar[int]
+        PORT_FIELD_NUMBER: _ClassVar[int]
+        READY_FIELD_NUMBER: _ClassVar[int]
+        id: str
+        host: str
+        port: int
+        ready: bool
+        def __init__(self, id: _Optional[str] = ..., host: _Optional[str] = ..., port: _Optional[int] = ..., ready: bool = ...) -> None: ...
+    REPLICAS_FIELD_NUMBER: _ClassVar[int]
+    replicas: _containers.RepeatedCompositeFieldContainer[ListReplicasResponse.Replica]
+    def __init__(self, replicas: _Optional[_Iterable[_Union[ListReplicasResponse.Replica, _Mapping]]] = ...) -> None: ...
+
 class StreamRequest(_message.Message):
     __slots__ = ("items",)
     class Item(_message.Message):
-        __slots__ = ("id", "reset", "step", "state", "keep_alive", "close_session", "list_environments", "list_tasks", "grade")
+        __slots__ = ("id", "reset", "step", "state", "keep_alive", "close_session", "list_environments", "list_tasks", "grade", "fork", "replay", "list_replicas")
         ID_FIELD_NUMBER: _ClassVar[int]
         RESET_FIELD_NUMBER: _ClassVar[int]
         STEP_FIELD_NUMBER: _ClassVar[int]
@@ -285,6 +374,9 @@ class StreamRequest(_message.Message):
         LIST_ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
         LIST_TASKS_FIELD_NUMBER: _ClassVar[int]
         GRADE_FIELD_NUMBER: _ClassVar[int]
+        FORK_FIELD_NUMBER: _ClassVar[int]
+        REPLAY_FIELD_NUMBER: _ClassVar[int]
+        LIST_REPLICAS_FIELD_NUMBER: _ClassVar[int]
         id: int
         reset: ResetRequest
         step: StepRequest
@@ -294,7 +386,10 @@ class StreamRequest(_message.Message):
         list_environments: ListEnvironmentsRequest
         list_tasks: ListTasksRequest
         grade: _code_pb2.GradeRequest
-        def __init__(self, id: _Optional[int] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., state: _Optional[_Union[StateRequest, _Mapping]] = ..., keep_alive: _Optional[_Union[KeepAliveRequest, _Mapping]] = ..., close_session: _Optional[_Union[CloseSessionRequest, _Mapping]] = ..., list_environments: _Optional[_Union[ListEnvironmentsRequest, _Mapping]] = ..., list_tasks: _Optional[_Union[ListTasksRequest, _Mapping]] = ..., grade: _Optional[_Union[_code_pb2.GradeRequest, _Mapping]] = ...) -> None: ...
+        fork: ForkRequest
+        replay: ReplayRequest
+        list_replicas: ListReplicasRequest
+        def __init__(self, id: _Optional[int] = ..., reset: _Optional[_Union[ResetRequest, _Mapping]] = ..., step: _Optional[_Union[StepRequest, _Mapping]] = ..., state: _Optional[_Union[StateRequest, _Mapping]] = ..., keep_alive: _Optional[_Union[KeepAliveRequest, _Mapping]] = ..., close_session: _Optional[_Union[CloseSessionRequest, _Mapping]] = ..., list_environments: _Optional[_Union[ListEnvironmentsRequest, _Mapping]] = ..., list_tasks: _Optional[_Union[ListTasksRequest, _Mapping]] = ..., grade: _Optional[_Union[_code_pb2.GradeRequest, _Mapping]] = ..., fork: _Optional[_Union[ForkRequest, _Mapping]] = ..., replay: _Optional[_Union[ReplayRequest, _Mapping]] = ..., list_replicas: _Optional[_Union[ListReplicasRequest, _Mapping]] = ...) -> None: ...
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[StreamRequest.Item]
     def __init__(self, items: _Optional[_Iterable[_Union[StreamRequest.Item, _Mapping]]] = ...) -> None: ...
@@ -302,7 +397,7 @@ class StreamRequest(_message.Message):
 class StreamResponse(_message.Message):
     __slots__ = ("items",)
     class Item(_message.Message):
-        __slots__ = ("id", "reset", "step", "state", "keep_alive", "close_session", "list_environments", "list_tasks", "grade", "error")
+        __slots__ = ("id", "reset", "step", "state", "keep_alive", "close_session", "list_environments", "list_tasks", "grade", "fork", "replay", "list_replicas", "error")
         ID_FIELD_NUMBER: _ClassVar[int]
         RESET_FIELD_NUMBER: _ClassVar[int]
         STEP_FIELD_NUMBER: _ClassVar[int]
@@ -312,6 +407,9 @@ class StreamResponse(_message.Message):
         LIST_ENVIRONMENTS_FIELD_NUMBER: _ClassVar[int]
         LIST_TASKS_FIELD_NUMBER: _ClassVar[int]
         GRADE_FIELD_NUMBER: _ClassVar[int]
+        FORK_FIELD_NUMBER: _ClassVar[int]
+        REPLAY_FIELD_NUMBER: _ClassVar[int]
+        LIST_REPLICAS_FIELD_NUMBER: _ClassVar[int]
         ERROR_FIELD_NUMBER: _ClassVar[int]
         id: int
         reset: ResetResponse
@@ -322,8 +420,11 @@ class StreamResponse(_message.Message):
         list_environments: ListEnvironmentsResponse
         list_tasks: ListTasksResponse
         grade: _code_pb2.GradeResponse
+        fork: ForkResponse
+        replay: ReplayResponse
+        list_replicas: ListReplicasResponse
         error: _errors_pb2.Error
-        def __init__(self, id: _Optional[int] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., state: _Optional[_Union[StateResponse, _Mapping]] = ..., keep_alive: _Optional[_Union[KeepAliveResponse, _Mapping]] = ..., close_session: _Optional[_Union[CloseSessionResponse, _Mapping]] = ..., list_environments: _Optional[_Union[ListEnvironmentsResponse, _Mapping]] = ..., list_tasks: _Optional[_Union[ListTasksResponse, _Mapping]] = ..., grade: _Optional[_Union[_code_pb2.GradeResponse, _Mapping]] = ..., error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ...) -> None: ...
+        def __init__(self, id: _Optional[int] = ..., reset: _Optional[_Union[ResetResponse, _Mapping]] = ..., step: _Optional[_Union[StepResponse, _Mapping]] = ..., state: _Optional[_Union[StateResponse, _Mapping]] = ..., keep_alive: _Optional[_Union[KeepAliveResponse, _Mapping]] = ..., close_session: _Optional[_Union[CloseSessionResponse, _Mapping]] = ..., list_environments: _Optional[_Union[ListEnvironmentsResponse, _Mapping]] = ..., list_tasks: _Optional[_Union[ListTasksResponse, _Mapping]] = ..., grade: _Optional[_Union[_code_pb2.GradeResponse, _Mapping]] = ..., fork: _Optional[_Union[ForkResponse, _Mapping]] = ..., replay: _Optional[_Union[ReplayResponse, _Mapping]] = ..., list_replicas: _Optional[_Union[ListReplicasResponse, _Mapping]] = ..., error: _Optional[_Union[_errors_pb2.Error, _Mapping]] = ...) -> None: ...
     ITEMS_FIELD_NUMBER: _ClassVar[int]
     items: _containers.RepeatedCompositeFieldContainer[StreamResponse.Item]
     def __init__(self, items: _Optional[_Iterable[_Union[StreamResponse.Item, _Mapping]]] = ...) -> None: ...

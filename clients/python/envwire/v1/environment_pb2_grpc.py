@@ -11,6 +11,7 @@ class EnvironmentServiceStub(object):
 
     A policy's mistake is an observation and costs a step. A caller's mistake or an
     infrastructure failure is an Error, and never a reward. A message holds at most 4 MiB.
+    A server with tokens wants the header `authorization: Bearer TOKEN` on every call.
     """
 
     def __init__(self, channel):
@@ -54,6 +55,21 @@ class EnvironmentServiceStub(object):
                 request_serializer=envwire_dot_v1_dot_environment__pb2.CloseSessionRequest.SerializeToString,
                 response_deserializer=envwire_dot_v1_dot_environment__pb2.CloseSessionResponse.FromString,
                 )
+        self.Fork = channel.unary_unary(
+                '/envwire.v1.EnvironmentService/Fork',
+                request_serializer=envwire_dot_v1_dot_environment__pb2.ForkRequest.SerializeToString,
+                response_deserializer=envwire_dot_v1_dot_environment__pb2.ForkResponse.FromString,
+                )
+        self.Replay = channel.unary_unary(
+                '/envwire.v1.EnvironmentService/Replay',
+                request_serializer=envwire_dot_v1_dot_environment__pb2.ReplayRequest.SerializeToString,
+                response_deserializer=envwire_dot_v1_dot_environment__pb2.ReplayResponse.FromString,
+                )
+        self.ListReplicas = channel.unary_unary(
+                '/envwire.v1.EnvironmentService/ListReplicas',
+                request_serializer=envwire_dot_v1_dot_environment__pb2.ListReplicasRequest.SerializeToString,
+                response_deserializer=envwire_dot_v1_dot_environment__pb2.ListReplicasResponse.FromString,
+                )
         self.Grade = channel.unary_unary(
                 '/envwire.v1.EnvironmentService/Grade',
                 request_serializer=envwire_dot_v1_dot_code__pb2.GradeRequest.SerializeToString,
@@ -71,6 +87,7 @@ class EnvironmentServiceServicer(object):
 
     A policy's mistake is an observation and costs a step. A caller's mistake or an
     infrastructure failure is an Error, and never a reward. A message holds at most 4 MiB.
+    A server with tokens wants the header `authorization: Bearer TOKEN` on every call.
     """
 
     def ListEnvironments(self, request, context):
@@ -122,8 +139,29 @@ class EnvironmentServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Fork(self, request, context):
+        """Copies a live session at its current step. Safe to resend if it has a request id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Replay(self, request, context):
+        """Opens a session and applies actions to it. Safe to resend if its Reset has a request id.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListReplicas(self, request, context):
+        """Lists the replicas, for clients that want to spare their steps a hop.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Grade(self, request, context):
-        """Grades a completion with the `code` environment's grader. Safe to resend.
+        """Grades a completion with the `code` environment's grader. Safe to resend. For trainers only.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,6 +213,21 @@ def add_EnvironmentServiceServicer_to_server(servicer, server):
                     request_deserializer=envwire_dot_v1_dot_environment__pb2.CloseSessionRequest.FromString,
                     response_serializer=envwire_dot_v1_dot_environment__pb2.CloseSessionResponse.SerializeToString,
             ),
+            'Fork': grpc.unary_unary_rpc_method_handler(
+                    servicer.Fork,
+                    request_deserializer=envwire_dot_v1_dot_environment__pb2.ForkRequest.FromString,
+                    response_serializer=envwire_dot_v1_dot_environment__pb2.ForkResponse.SerializeToString,
+            ),
+            'Replay': grpc.unary_unary_rpc_method_handler(
+                    servicer.Replay,
+                    request_deserializer=envwire_dot_v1_dot_environment__pb2.ReplayRequest.FromString,
+                    response_serializer=envwire_dot_v1_dot_environment__pb2.ReplayResponse.SerializeToString,
+            ),
+            'ListReplicas': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListReplicas,
+                    request_deserializer=envwire_dot_v1_dot_environment__pb2.ListReplicasRequest.FromString,
+                    response_serializer=envwire_dot_v1_dot_environment__pb2.ListReplicasResponse.SerializeToString,
+            ),
             'Grade': grpc.unary_unary_rpc_method_handler(
                     servicer.Grade,
                     request_deserializer=envwire_dot_v1_dot_code__pb2.GradeRequest.FromString,
@@ -197,6 +250,7 @@ class EnvironmentService(object):
 
     A policy's mistake is an observation and costs a step. A caller's mistake or an
     infrastructure failure is an Error, and never a reward. A message holds at most 4 MiB.
+    A server with tokens wants the header `authorization: Bearer TOKEN` on every call.
     """
 
     @staticmethod
@@ -315,6 +369,57 @@ class EnvironmentService(object):
         return grpc.experimental.unary_unary(request, target, '/envwire.v1.EnvironmentService/CloseSession',
             envwire_dot_v1_dot_environment__pb2.CloseSessionRequest.SerializeToString,
             envwire_dot_v1_dot_environment__pb2.CloseSessionResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Fork(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/envwire.v1.EnvironmentService/Fork',
+            envwire_dot_v1_dot_environment__pb2.ForkRequest.SerializeToString,
+            envwire_dot_v1_dot_environment__pb2.ForkResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Replay(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/envwire.v1.EnvironmentService/Replay',
+            envwire_dot_v1_dot_environment__pb2.ReplayRequest.SerializeToString,
+            envwire_dot_v1_dot_environment__pb2.ReplayResponse.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListReplicas(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/envwire.v1.EnvironmentService/ListReplicas',
+            envwire_dot_v1_dot_environment__pb2.ListReplicasRequest.SerializeToString,
+            envwire_dot_v1_dot_environment__pb2.ListReplicasResponse.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

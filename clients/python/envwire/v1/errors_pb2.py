@@ -14,7 +14,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65nvwire/v1/errors.proto\x12\nenvwire.v1\"\x85\x01\n\x05\x45rror\x12\"\n\x06reason\x18\x01 \x01(\x0e\x32\x12.envwire.v1.Reason\x12\x0c\n\x04\x63ode\x18\x02 \x01(\x05\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x11\n\tretryable\x18\x04 \x01(\x08\x12\x17\n\nnext_index\x18\x05 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_next_index*\x82\x04\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x1a\n\x16REASON_INVALID_REQUEST\x10\x01\x12\x14\n\x10REASON_TOO_LARGE\x10\x02\x12\x1e\n\x1aREASON_UNKNOWN_ENVIRONMENT\x10\x03\x12\x17\n\x13REASON_UNKNOWN_TASK\x10\x04\x12\x1a\n\x16REASON_UNKNOWN_SESSION\x10\x05\x12\x1a\n\x16REASON_SESSION_EXPIRED\x10\x06\x12\x19\n\x15REASON_SESSION_CLOSED\x10\x07\x12\x1b\n\x17REASON_SESSION_FINISHED\x10\x08\x12\x13\n\x0fREASON_CONFLICT\x10\t\x12\x16\n\x12REASON_WRONG_INDEX\x10\n\x12\x19\n\x15REASON_SESSION_FAILED\x10\x0b\x12\x17\n\x13REASON_SESSION_LOST\x10\x0c\x12\"\n\x1eREASON_ENVIRONMENT_UNAVAILABLE\x10\r\x12\x16\n\x12REASON_SERVER_FULL\x10\x0e\x12\x16\n\x12REASON_SERVER_BUSY\x10\x0f\x12\x1a\n\x16REASON_SERVER_DRAINING\x10\x10\x12\x16\n\x12REASON_UNREACHABLE\x10\x11\x12\x1c\n\x18REASON_DEADLINE_EXCEEDED\x10\x12\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65nvwire/v1/errors.proto\x12\nenvwire.v1\"\x85\x01\n\x05\x45rror\x12\"\n\x06reason\x18\x01 \x01(\x0e\x32\x12.envwire.v1.Reason\x12\x0c\n\x04\x63ode\x18\x02 \x01(\x05\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x11\n\tretryable\x18\x04 \x01(\x08\x12\x17\n\nnext_index\x18\x05 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_next_index*\x8e\x05\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x1a\n\x16REASON_INVALID_REQUEST\x10\x01\x12\x14\n\x10REASON_TOO_LARGE\x10\x02\x12\x1e\n\x1aREASON_UNKNOWN_ENVIRONMENT\x10\x03\x12\x17\n\x13REASON_UNKNOWN_TASK\x10\x04\x12\x1a\n\x16REASON_UNKNOWN_SESSION\x10\x05\x12\x1a\n\x16REASON_SESSION_EXPIRED\x10\x06\x12\x19\n\x15REASON_SESSION_CLOSED\x10\x07\x12\x1b\n\x17REASON_SESSION_FINISHED\x10\x08\x12\x13\n\x0fREASON_CONFLICT\x10\t\x12\x16\n\x12REASON_WRONG_INDEX\x10\n\x12\x19\n\x15REASON_SESSION_FAILED\x10\x0b\x12\x17\n\x13REASON_SESSION_LOST\x10\x0c\x12\"\n\x1eREASON_ENVIRONMENT_UNAVAILABLE\x10\r\x12\x16\n\x12REASON_SERVER_FULL\x10\x0e\x12\x16\n\x12REASON_SERVER_BUSY\x10\x0f\x12\x1a\n\x16REASON_SERVER_DRAINING\x10\x10\x12\x16\n\x12REASON_UNREACHABLE\x10\x11\x12\x1c\n\x18REASON_DEADLINE_EXCEEDED\x10\x12\x12\x1a\n\x16REASON_UNAUTHENTICATED\x10\x13\x12\x1c\n\x18REASON_PERMISSION_DENIED\x10\x14\x12\x1f\n\x1bREASON_RECORDER_UNAVAILABLE\x10\x15\x12\x1a\n\x16REASON_UNKNOWN_EPISODE\x10\x16\x12\x13\n\x0fREASON_DIVERGED\x10\x17\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -22,7 +22,7 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'envwire.v1.errors_pb2', _gl
 if _descriptor._USE_C_DESCRIPTORS == False:
   DESCRIPTOR._options = None
   _globals['_REASON']._serialized_start=176
-  _globals['_REASON']._serialized_end=690
+  _globals['_REASON']._serialized_end=830
   _globals['_ERROR']._serialized_start=40
   _globals['_ERROR']._serialized_end=173
 # @@protoc_insertion_point(module_scope)

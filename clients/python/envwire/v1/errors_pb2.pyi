@@ -26,6 +26,11 @@ class Reason(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REASON_SERVER_DRAINING: _ClassVar[Reason]
     REASON_UNREACHABLE: _ClassVar[Reason]
     REASON_DEADLINE_EXCEEDED: _ClassVar[Reason]
+    REASON_UNAUTHENTICATED: _ClassVar[Reason]
+    REASON_PERMISSION_DENIED: _ClassVar[Reason]
+    REASON_RECORDER_UNAVAILABLE: _ClassVar[Reason]
+    REASON_UNKNOWN_EPISODE: _ClassVar[Reason]
+    REASON_DIVERGED: _ClassVar[Reason]
 REASON_UNSPECIFIED: Reason
 REASON_INVALID_REQUEST: Reason
 REASON_TOO_LARGE: Reason
@@ -45,6 +50,11 @@ REASON_SERVER_BUSY: Reason
 REASON_SERVER_DRAINING: Reason
 REASON_UNREACHABLE: Reason
 REASON_DEADLINE_EXCEEDED: Reason
+REASON_UNAUTHENTICATED: Reason
+REASON_PERMISSION_DENIED: Reason
+REASON_RECORDER_UNAVAILABLE: Reason
+REASON_UNKNOWN_EPISODE: Reason
+REASON_DIVERGED: Reason
 
 class Error(_message.Message):
     __slots__ = ("reason", "code", "message", "retryable", "next_index")

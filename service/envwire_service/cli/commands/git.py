@@ -10,12 +10,12 @@ from envwire_envs import DataError
 from envwire_envs.text_files import replace_file
 
 
-@click.group()
-def git() -> None:
+@click.group("git")
+def command() -> None:
     """Make tasks for the git environment."""
 
 
-@git.command()
+@command.command()
 @click.argument("repo", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option(
     "-o",

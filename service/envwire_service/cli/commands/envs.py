@@ -11,10 +11,10 @@ from envwire_service.cli.terminal import connect, open_console, printable, targe
 _MAX_SHOWN_TASKS = 12
 
 
-@click.command()
+@click.command("envs")
 @target_option
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with the tools' schemas.")
-def envs(target: str, as_json: bool) -> None:
+def command(target: str, as_json: bool) -> None:
     """List a server's environments, with their tasks and tools."""
     with connect(target) as client:
         environments = client.environments()

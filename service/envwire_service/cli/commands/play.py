@@ -9,18 +9,18 @@ import click
 import msgspec
 
 from envwire import EnvwireError, Tool
-from envwire_service.cli.envs import signature
+from envwire_service.cli.commands.envs import signature
 from envwire_service.cli.terminal import connect, open_console, printable, target_option
 
 _USAGE = "Type a tool and its arguments (TOOL name=value list=a,b), a JSON action, help or quit."
 
 
-@click.command()
+@click.command("play")
 @click.argument("environment", metavar="ENV")
 @target_option
 @click.option("--task", help="The task, if not the environment's default.")
 @click.option("--seed", type=int, help="The seed, to play a given episode.")
-def play(environment: str, target: str, task: str | None, seed: int | None) -> None:
+def command(environment: str, target: str, task: str | None, seed: int | None) -> None:
     """Play one episode in the terminal."""
     with suppress(ImportError):
         import readline  # noqa: F401  (gives `input` editing and history)

@@ -1,0 +1,83 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Outcome(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    OUTCOME_UNSPECIFIED: _ClassVar[Outcome]
+    OUTCOME_TERMINATED: _ClassVar[Outcome]
+    OUTCOME_TRUNCATED: _ClassVar[Outcome]
+    OUTCOME_ABANDONED: _ClassVar[Outcome]
+    OUTCOME_FAILED: _ClassVar[Outcome]
+OUTCOME_UNSPECIFIED: Outcome
+OUTCOME_TERMINATED: Outcome
+OUTCOME_TRUNCATED: Outcome
+OUTCOME_ABANDONED: Outcome
+OUTCOME_FAILED: Outcome
+
+class RecordedObservation(_message.Message):
+    __slots__ = ("text", "json")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    JSON_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    json: str
+    def __init__(self, text: _Optional[str] = ..., json: _Optional[str] = ...) -> None: ...
+
+class RecordedStep(_message.Message):
+    __slots__ = ("action", "observation", "reward")
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    action: str
+    observation: RecordedObservation
+    reward: float
+    def __init__(self, action: _Optional[str] = ..., observation: _Optional[_Union[RecordedObservation, _Mapping]] = ..., reward: _Optional[float] = ...) -> None: ...
+
+class RecordedEpisode(_message.Message):
+    __slots__ = ("episode_id", "environment", "environment_version", "task", "seed", "options_json", "group_id", "group_size", "tags", "parent_episode_id", "inherited_steps", "first_observation", "steps", "reward", "outcome", "started_at", "ended_at")
+    class TagsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    EPISODE_ID_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
+    ENVIRONMENT_VERSION_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    SEED_FIELD_NUMBER: _ClassVar[int]
+    OPTIONS_JSON_FIELD_NUMBER: _ClassVar[int]
+    GROUP_ID_FIELD_NUMBER: _ClassVar[int]
+    GROUP_SIZE_FIELD_NUMBER: _ClassVar[int]
+    TAGS_FIELD_NUMBER: _ClassVar[int]
+    PARENT_EPISODE_ID_FIELD_NUMBER: _ClassVar[int]
+    INHERITED_STEPS_FIELD_NUMBER: _ClassVar[int]
+    FIRST_OBSERVATION_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    OUTCOME_FIELD_NUMBER: _ClassVar[int]
+    STARTED_AT_FIELD_NUMBER: _ClassVar[int]
+    ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    episode_id: str
+    environment: str
+    environment_version: str
+    task: str
+    seed: int
+    options_json: str
+    group_id: str
+    group_size: int
+    tags: _containers.ScalarMap[str, str]
+    parent_episode_id: str
+    inherited_steps: int
+    first_observation: RecordedObservation
+    steps: _containers.RepeatedCompositeFieldContainer[RecordedStep]
+    reward: float
+    outcome: Outcome
+    started_at: float
+    ended_at: float
+    def __init__(self, episode_id: _Optional[str] = ..., environment: _Optional[str] = ..., environment_version: _Optional[str] = ..., task: _Optional[str] = ..., seed: _Optional[int] = ..., options_json: _Optional[str] = ..., group_id: _Optional[str] = ..., group_size: _Optional[int] = ..., tags: _Optional[_Mapping[str, str]] = ..., parent_episode_id: _Optional[str] = ..., inherited_steps: _Optional[int] = ..., first_observation: _Optional[_Union[RecordedObservation, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[RecordedStep, _Mapping]]] = ..., reward: _Optional[float] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ...) -> None: ...
