@@ -1,0 +1,105 @@
+"""Gathers episodes one at a time, and fills in the page."""
+
+import base64
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from importlib import resources
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from envwire_envs.text_files import replace_file
+from envwire_service.report import scores
+from envwire_service.report.histogram import Axis
+from envwire_service.report.transcripts import Sample, label
+
+MAX_SCORED_TRANSCRIPTS = 1000
+MAX_UNSCORED_TRANSCRIPTS = 100
+MAX_SECTIONS = 20
+MAX_ROWS = 200
+
+_OTHER_SECTION = ("(other environments and versions)", "")
+# Controls, halves of surrogate pairs, and overrides that would show text in another order.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u202d\u202e]")
+
+
+def write_report(
+    path: str | PathLike[str], episodes: Iterable[Any], *, title: str = "Episodes"
+) -> None:
+    """Write a page of scores from all the episodes, and of transcripts from a random 1,100 at most.
+
+    Each episode has the fields of `envwire.RecordedEpisode`. They are read once, in order, and 16
+    bytes of each are kept. `path` changes only if the whole page is written.
+    """
+    report = Report()
+    for episode in episodes:
+        report.add(episode)
+    report.write(Path(path), title)
+
+
+class Report:
+    """Rewards from different versions of an environment are not comparable, so are kept apart."""
+
+    def __init__(self) -> None:
+        self._sections: dict[tuple[str, str], scores.Scoreboard] = {}
+        self._scored = Sample(MAX_SCORED_TRANSCRIPTS)
+        self._unscored = Sample(MAX_UNSCORED_TRANSCRIPTS)
+
+    def add(self, episode: Any, baseline: float | None = None) -> None:
+        """Take an episode, with what a baseline earned on the same task and seed.
+
+        A step may also have a `remark`: what the model wrote beside its action.
+        """
+        key = (episode.environment, episode.environment_version)
+        if key not in self._sections and len(self._sections) >= MAX_SECTIONS:
+            key = _OTHER_SECTION
+        if key not in self._sections:
+            self._sections[key] = scores.Scoreboard()
+        self._sections[key].add(episode, baseline)
+        (self._scored if scores.is_scored(episode) else self._unscored).offer(episode, baseline)
+
+    def write(self, path: Path, title: str, facts: Mapping[str, str] | None = None) -> None:
+        style, script = _read("page.css"), _read("page.js")
+        transcripts = self._scored.kept + self._unscored.kept
+        page = _template().generate(
+            title=title,
+            facts=facts or {},
+            sections=self._sections,
+            scored=self._scored,
+            unscored=self._unscored,
+            transcripts=sorted(transcripts, key=lambda transcript: transcript.started_at),
+            max_rows=MAX_ROWS,
+            style=style,
+            script=script,
+            # The second guard, after escaping: the page runs its own script and fetches nothing.
+            policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)};"
+            " img-src data:; base-uri 'none'; form-action 'none'",
+        )
+        with replace_file(path) as file:
+            for piece in page:
+                file.write(_UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", piece))
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters |= {
+        "axis": Axis.covering,
+        "estimate": scores.estimate,
+        "figure": scores.figure,
+        "grouped": "{:,}".format,
+        "label": label,
+    }
+    return environment.from_string(_read("page.html"))
+
+
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,151 @@
+"""Chooses the episodes to show in full, and cuts each down to a bounded size."""
+
+import json
+import random
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+from envwire_envs.json_objects import parse_object
+from envwire_service.report.scores import is_scored, outcome_of
+
+MAX_CHARACTERS = 40_000
+MAX_STEPS = 100
+
+_MAX_LABEL = 300
+_MAX_TAGS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    number: int
+    remark: str
+    tool: str
+    arguments: str
+    observation: str
+    reward: float
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    environment: str
+    task: str
+    seed: int
+    outcome: str
+    reward: float | None
+    started_at: float
+    step_count: int
+    facts: list[tuple[str, str]]
+    opening: str
+    steps: list[Step]
+
+
+@dataclass(slots=True)
+class Sample:
+    """Keeps `size` of the episodes that it is offered, each with the same chance."""
+
+    size: int
+    offered: int = 0
+    kept: list[Transcript] = field(default_factory=list)
+    _random: random.Random = field(default_factory=lambda: random.Random(0))
+
+    def offer(self, episode: Any, baseline: float | None) -> None:
+        self.offered += 1
+        if len(self.kept) < self.size:
+            self.kept.append(_transcribe(episode, baseline))
+        elif (place := self._random.randrange(self.offered)) < self.size:
+            self.kept[place] = _transcribe(episode, baseline)
+
+
+def label(text: str) -> str:
+    return _shorten(text, _MAX_LABEL)
+
+
+def _transcribe(episode: Any, baseline: float | None) -> Transcript:
+    numbered = list(enumerate(episode.steps, start=1))
+    del numbered[MAX_STEPS // 2 : -MAX_STEPS // 2]
+    whole = [_read_step(number, step) for number, step in numbered]
+    opening = _seen(episode.first_observation)
+    texts = [text for step in whole for text in (step.remark, step.arguments, step.observation)]
+    limit = _fair_share(map(len, [opening, *texts]))
+    return Transcript(
+        environment=label(episode.environment),
+        task=label(episode.task),
+        seed=episode.seed,
+        outcome=label(outcome_of(episode)),
+        reward=episode.reward if is_scored(episode) else None,
+        started_at=episode.started_at,
+        step_count=len(episode.steps),
+        facts=[(label(name), label(value)) for name, value in _facts(episode, baseline) if value],
+        opening=_shorten(opening, limit),
+        steps=[
+            Step(
+                step.number,
+                _shorten(step.remark, limit),
+                _shorten(step.tool, 80),
+                _shorten(step.arguments, limit),
+                _shorten(step.observation, limit),
+                step.reward,
+            )
+            for step in whole
+        ],
+    )
+
+
+def _facts(episode: Any, baseline: float | None) -> list[tuple[str, str]]:
+    parent, seconds = episode.parent_episode_id, episode.ended_at - episode.started_at
+    return [
+        ("episode", episode.episode_id),
+        ("version", episode.environment_version),
+        ("options", episode.options_json),
+        ("group", episode.group_id and f"{episode.group_id} (of {episode.group_size})"),
+        ("forked from", parent and f"{parent} after step {episode.inherited_steps}"),
+        ("took", f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"),
+        ("baseline", "" if baseline is None else f"{baseline:g}"),
+        *islice(sorted(episode.tags.items()), _MAX_TAGS),
+    ]
+
+
+def _read_step(number: int, step: Any) -> Step:
+    remark = getattr(step, "remark", "")
+    return Step(number, remark, *_spell_out(step.action), _seen(step.observation), step.reward)
+
+
+def _spell_out(action: str) -> tuple[str, str]:
+    """Give the tool and its arguments, with a program on lines of its own, or else the raw text."""
+    try:
+        arguments = parse_object(action)
+    except ValueError:
+        return "", action
+    tool = arguments.pop("action_type", None)
+    if not (tool and isinstance(tool, str)):
+        return "", action
+    return tool, "\n".join(
+        f"{name}:\n{value}"
+        if isinstance(value, str) and "\n" in value
+        else f"{name}: {json.dumps(value, ensure_ascii=False)}"
+        for name, value in arguments.items()
+    )
+
+
+def _seen(observation: Any) -> str:
+    text: str = observation.text or observation.json
+    return text
+
+
+def _fair_share(lengths: Iterable[int]) -> int:
+    """Find the greatest length to which the longest texts can be cut so that all of them fit."""
+    ascending, left = sorted(lengths), MAX_CHARACTERS
+    for index, length in enumerate(ascending):
+        if length > (share := left // (len(ascending) - index)):
+            return share
+        left -= length
+    return MAX_CHARACTERS
+
+
+def _shorten(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    half = limit // 2
+    return f"{text[:half]} [… {len(text) - 2 * half:,} characters left out …] {text[-half:]}"
