@@ -8,6 +8,7 @@ with envwire.connect("127.0.0.1:50051") as client:
 """
 
 from envwire import aio
+from envwire._channels import Tls
 from envwire._errors import CallerError, EnvwireError, InfrastructureError, Reason
 from envwire._results import (
     CaseResult,
@@ -37,6 +38,7 @@ __all__ = [
     "State",
     "StepResult",
     "Task",
+    "Tls",
     "Tool",
     "aio",
     "connect",

@@ -1,19 +1,23 @@
 """All that the sync and asyncio clients do, apart from waiting."""
 
+import copy
 import threading
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, Self, TypeVar
 
 from envwire._calls import Call
 from envwire._errors import Reason, error_for, invalid
+from envwire._history import History, checksum
 from envwire._link import Link
 from envwire._requests import (
     Action,
     ResetSettings,
+    SessionSettings,
     action_field,
     batch_seeds,
+    group_field,
     reset_fields,
 )
 from envwire._results import Observation, StepResult, read_observation
@@ -34,18 +38,22 @@ class BaseEpisode:
         total_reward: The sum of the rewards so far.
     """
 
-    def __init__(self, client: Any, reply: pb.ResetResponse) -> None:
+    def __init__(
+        self, client: Any, session_id: str, episode_id: str, history: History, latest: Observation
+    ) -> None:
         self._client = client
         self._link: Link = client._link
-        self._session_id = reply.session_id
+        self._session_id = session_id
+        self._history = history
         self._stepping = threading.Lock()
-        self.id = reply.episode_id
-        self.task = reply.task
-        self.seed = reply.seed if reply.HasField("seed") else None
-        self.environment_version = reply.environment_version
-        self.max_steps = reply.max_steps
-        self.observation: Observation = read_observation(reply.observation)
-        self.step_count = 0
+        self._action: Any = None
+        self.id = episode_id
+        self.task = history.task
+        self.seed = history.seed
+        self.environment_version = history.environment_version
+        self.max_steps = 0
+        self.observation = latest
+        self.step_count = len(history.steps)
         self.total_reward = 0.0
         self.done = False
 
@@ -68,6 +76,7 @@ class BaseEpisode:
         field, value = action_field(action)
         if not self._stepping.acquire(False):
             raise error_for(Reason.CONFLICT, "this episode is in a step; wait for its result")
+        self._action = value
         try:
             return self._link.prepare(
                 "step", {"session_id": self._session_id, "index": self.step_count, field: value}
@@ -79,12 +88,33 @@ class BaseEpisode:
     def _end_step(self, reply: pb.StepResponse) -> StepResult:
         self.observation = observation = read_observation(reply.observation)
         result = StepResult(observation, reply.reward, reply.terminated, reply.truncated)
+        self._history.steps.append((self._action, checksum(observation.text), result.reward))
         self.step_count += 1
         self.total_reward += result.reward
         if result.terminated or result.truncated:
             self.done = True
             self._link.drop(self._session_id)
         return result
+
+    @contextmanager
+    def _fork_call(self, count: int, group: tuple[str, int] | None) -> Iterator[Call]:
+        """Prepare a fork. The episode takes no step until the block ends."""
+        fields = {"session_id": self._session_id, "count": count, "index": self.step_count}
+        if not self._stepping.acquire(False):
+            raise error_for(Reason.CONFLICT, "this episode is in a step; wait for its result")
+        try:
+            yield self._link.prepare("fork", fields | {"group": group and group_field(group)})
+        finally:
+            self._stepping.release()
+
+    def _end_fork(self, reply: pb.ForkResponse) -> list[Self]:
+        forks = []
+        for each in reply.copies:
+            history, latest = self._history.prefix(), copy.deepcopy(self.observation)
+            fork = type(self)(self._client, each.session_id, each.episode_id, history, latest)
+            fork.max_steps, fork.total_reward = self.max_steps, self.total_reward
+            forks.append(fork)
+        return forks
 
     def _state_call(self) -> Call:
         return self._link.prepare("state", {"session_id": self._session_id})
@@ -117,13 +147,26 @@ class BaseClient(Generic[_E]):
         fields = reset_fields(environment, seed, episode_id, **settings)
         if previous and not previous.done:
             fields["previous_session_id"] = previous._session_id
-        return self._link.prepare("reset", fields)
+        call = self._link.prepare("reset", fields)
+        call.context = fields
+        return call
 
-    def _end_reset(self, reply: pb.ResetResponse, previous: BaseEpisode | None = None) -> _E:
+    def _end_reset(self, call: Call, previous: BaseEpisode | None = None) -> _E:
+        reply: pb.ResetResponse = call.result()
         if previous:
             previous.done = True
             previous._link.drop(previous._session_id)
-        return self._episode_class(self, reply)
+        first = read_observation(reply.observation)
+        history = History(
+            call.context["environment"],
+            reply.environment_version,
+            reply.task,
+            reply.seed if reply.HasField("seed") else None,
+            call.context.get("options_json", ""),
+            checksum(first.text),
+            [],
+        )
+        return self._episode(reply, history, first)
 
     def _reset_calls(
         self,
@@ -141,11 +184,50 @@ class BaseClient(Generic[_E]):
         """If any Reset failed, prepare to close the sessions that the others opened."""
         if not any(call.error for call in calls):
             return []
-        return [self._link.prepare_close(call.reply.session_id) for call in calls if call.reply]
+        return [
+            self._link.prepare_close(call.reply.session_id, unused=True)
+            for call in calls
+            if call.reply
+        ]
 
     def _end_resets(self, calls: list[Call]) -> list[_E]:
-        replies = [call.result() for call in calls]
-        return [self._end_reset(reply) for reply in replies]
+        for call in calls:
+            call.result()
+        return [self._end_reset(call) for call in calls]
+
+    def _replay_call(
+        self,
+        original: Any,
+        steps: int | None,
+        check_text: bool,
+        episode_id: str | None,
+        settings: SessionSettings,
+    ) -> Call:
+        if isinstance(original, BaseEpisode):
+            history = original._history.prefix(steps)
+        elif hasattr(original, "first_observation"):
+            history = History.of_record(original).prefix(steps)
+        else:
+            raise invalid(f"replay takes an episode or a record, not a {type(original).__name__}")
+        call = self._link.prepare("replay", history.replay_fields(check_text, episode_id, settings))
+        call.context = history
+        return call
+
+    def _end_replay(self, call: Call) -> _E:
+        reply: pb.ReplayResponse = call.result()
+        episode = self._episode(
+            reply.session, call.context, read_observation(reply.session.observation)
+        )
+        episode.total_reward = reply.total_reward
+        if reply.terminated or reply.truncated:
+            episode.done = True
+            self._link.drop(episode._session_id)
+        return episode
+
+    def _episode(self, reply: pb.ResetResponse, history: History, latest: Observation) -> _E:
+        episode = self._episode_class(self, reply.session_id, reply.episode_id, history, latest)
+        episode.max_steps = reply.max_steps
+        return episode
 
     @contextmanager
     def _step_calls(

@@ -1,7 +1,8 @@
-"""A request on its way through the stream, and how requests are merged into messages."""
+"""A request on its way to the server, and how requests are merged into stream messages."""
 
 import random
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from queue import SimpleQueue
 from typing import Any
 
@@ -13,61 +14,105 @@ from envwire.v1 import environment_pb2 as pb
 MAX_MERGED_CALLS = 96
 MAX_RESENDS = 4
 
+OPENING = frozenset({"reset", "replay", "fork"})
+"""The requests that open sessions."""
+
 
 class Call:
-    """One request, and in time its reply or its error."""
+    """One request, and in time its reply or its error.
 
-    __slots__ = (
-        "error",
-        "id",
-        "kind",
-        "message",
-        "reply",
-        "resend_at",
-        "resends",
-        "sent",
-        "unwanted",
-        "waiter",
-    )
+    A stream item has a `message`, and its `kind` is its field's name. A whole RPC has `requests`,
+    and its `kind` is its path.
+    """
 
-    def __init__(self, call_id: int, kind: str, fields: dict[str, Any], now: float) -> None:
+    reply: Any = None
+    error: EnvwireError | None = None
+    waiter: Any = None
+    context: Any = None
+    """What the caller needs beside the reply, to make its result."""
+    unwanted = False
+    requests: Sequence[bytes] = ()
+    cancel: Callable[[], object] | None = None
+    route: Any = None
+    turn: int | None = None
+    resends = 0
+    resend_at: float | None = None
+    failing_since: float | None = None
+
+    def __init__(self, call_id: int, kind: str, message: bytes, session_id: str) -> None:
         self.id = call_id
         self.kind = kind
-        self.sent = now
-        self.waiter: Any = None
-        self.reply: Any = None
-        self.error: EnvwireError | None = None
-        self.unwanted = False
-        self.resends = 0
-        self.resend_at: float | None = None
-        try:
-            # A batch of one. Serialised batches, joined end to end, are the batch of them all.
-            self.message = pb.StreamRequest(
-                items=[{"id": call_id, kind: fields}]
-            ).SerializeToString()
-        except (TypeError, ValueError) as error:
-            raise invalid(f"cannot send the {kind} request: {error}") from None
-        if len(self.message) > MAX_ITEM_BYTES:
-            raise error_for(
-                Reason.TOO_LARGE, f"the request has {len(self.message):,} bytes; the limit is 4 MiB"
-            )
+        self.message = message
+        self.session_id = session_id
+        self.sent = time.monotonic()
 
     def result(self) -> Any:
         if self.error:
             raise self.error
         return self.reply
 
-    def plan_resend(self, error: EnvwireError, now: float) -> bool:
-        """Decide whether to try again after an error, and when."""
-        # A full server frees no slot unless the caller, who may hold them all, goes on.
-        if not error.retryable or error.reason is Reason.SERVER_FULL:
-            return False
-        # A busy one is working through a queue, and is worth waiting for until the deadline.
-        if self.resends >= MAX_RESENDS and error.reason is not Reason.SERVER_BUSY:
-            return False
-        self.resend_at = now + backoff(self.resends)
-        self.resends += 1
-        return True
+    def give_up(self) -> None:
+        self.unwanted = True
+        if cancel := self.cancel:
+            cancel()
+
+    def fail(self, error: EnvwireError, patience: float) -> bool:
+        """Take the error as the result and return True, or else plan a resend.
+
+        `patience` is the seconds to wait for a server that is away or stopping.
+        """
+        now = time.monotonic()
+        self.failing_since = self.failing_since or now
+        match error.reason:
+            # A full server frees no slot unless the caller, who may hold them all, goes on.
+            case Reason.SERVER_FULL:
+                again = False
+            # A busy one is working through a queue, and is worth waiting for until the deadline.
+            case Reason.SERVER_BUSY:
+                again = True
+            case Reason.UNREACHABLE | Reason.SERVER_DRAINING:
+                again = now - self.failing_since < patience
+            case _:
+                again = error.retryable and self.resends < MAX_RESENDS
+        if again:
+            self.resend_at = now + backoff(self.resends)
+            self.resends += 1
+        else:
+            self.error = error
+        return not again
+
+
+def item_call(call_id: int, kind: str, fields: dict[str, Any]) -> Call:
+    try:
+        # A batch of one. Serialised batches, joined end to end, are the batch of them all.
+        message = pb.StreamRequest(items=[{"id": call_id, kind: fields}]).SerializeToString()
+    except (TypeError, ValueError) as error:
+        raise invalid(f"cannot send the {kind} request: {error}") from None
+    if len(message) > MAX_ITEM_BYTES:
+        raise _too_large(message)
+    session_id = fields.get("session_id") or fields.get("previous_session_id", "")
+    return Call(call_id, kind, message, session_id)
+
+
+def rpc_call(call_id: int, path: str, requests: Sequence[bytes]) -> Call:
+    call = Call(call_id, path, b"", "")
+    call.requests = requests or [b""]
+    if len(longest := max(call.requests, key=len)) > MAX_MESSAGE_BYTES:
+        raise _too_large(longest)
+    return call
+
+
+def opened_sessions(kind: str, reply: Any) -> list[str]:
+    if kind == "reset":
+        return [reply.session_id]
+    if kind == "replay":
+        return [reply.session.session_id]
+    return [each.session_id for each in reply.copies] if kind == "fork" else []
+
+
+def _too_large(message: bytes) -> EnvwireError:
+    problem = f"the request has {len(message):,} bytes; the limit is 4 MiB"
+    return error_for(Reason.TOO_LARGE, problem)
 
 
 # A generator of its own, so that a retry does not disturb a trainer's seeded `random`.

@@ -1,32 +1,44 @@
-"""One gRPC stream that is opened when there is something to send, and again when it breaks."""
+"""The streams that carry calls, each with a thread that reads its replies."""
 
-import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import Any
+from typing import TypeAlias
 
 import grpc
 
 from envwire._calls import backoff, merged
-from envwire._errors import ERROR_TRAILER, EnvwireError, Reason, error_for, from_wire
-from envwire._wire import PING_OPTIONS, SERVICE, VERSION_HEADER
+from envwire._channels import Dialer, exchange, explain, probe
+from envwire._errors import EnvwireError, Reason, error_for
+from envwire._wire import DIRECT, PEERS_HEADER, ROUTE_HEADER, SERVICE, VERSION_HEADER, Metadata
 from envwire.v1 import environment_pb2 as pb
-from envwire.v1 import errors_pb2
 
-_OPTIONS = (
-    *PING_OPTIONS,
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-    # A connection of our own: a shared one could be inherited across a fork.
-    ("grpc.use_local_subchannel_pool", 1),
-)
+Outbox: TypeAlias = SimpleQueue[bytes | None]
+OnReplies: TypeAlias = Callable[[pb.StreamResponse], None]
 
 
-class Connection:
-    """Runs from construction until `close`.
+def carry(
+    channel: grpc.Channel,
+    metadata: Metadata,
+    outbox: Outbox,
+    on_accepted: Callable[[dict[str, str]], None],
+    on_replies: OnReplies,
+) -> None:
+    """Run one stream until it ends. Raises RpcError, or ValueError if the channel is closed."""
+    with exchange(channel, f"/{SERVICE}/Stream", merged(outbox), metadata) as replies:
+        try:
+            if VERSION_HEADER in (headers := dict(replies.initial_metadata() or ())):
+                on_accepted(headers)
+            for message in replies:
+                on_replies(pb.StreamResponse.FromString(message))
+        finally:
+            outbox.put(None)
+
+
+class Entry:
+    """A stream to the target, opened when there is something to send, and again when it breaks.
 
     `open_outbox` gives each new stream its queue, filled with whatever has no reply yet, or gives
     None if there is nothing to send. `wake` has it asked again.
@@ -34,20 +46,20 @@ class Connection:
 
     def __init__(
         self,
-        target: str,
-        open_outbox: Callable[[], SimpleQueue[bytes | None] | None],
-        on_replies: Callable[[pb.StreamResponse], None],
+        dialer: Dialer,
+        open_outbox: Callable[[], Outbox | None],
+        on_replies: OnReplies,
+        on_failure: Callable[[EnvwireError], None],
     ) -> None:
         self.down_since: float | None = time.monotonic()
-        self.failure = error_for(Reason.UNREACHABLE, f"no answer from {target}")
-        self._target = target
+        self.failure = error_for(Reason.UNREACHABLE, f"no answer from {dialer.target}")
+        self.has_peers = False
+        self._dialer = dialer
         self._open_outbox = open_outbox
         self._on_replies = on_replies
-        _keep_grpc_running(os.getpid())
-        self._channel = grpc.insecure_channel(target, _OPTIONS)
-        self._stream: Any = self._channel.stream_stream(
-            f"/{SERVICE}/Stream", response_deserializer=pb.StreamResponse.FromString
-        )
+        self._on_failure = on_failure
+        self._failures = 0
+        self._channel = dialer.channel()
         self._woken = threading.Event()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._run, name="envwire-replies", daemon=True)
@@ -63,64 +75,62 @@ class Connection:
         self._thread.join()
 
     def _run(self) -> None:
-        failures = 0
         while not self._closed.is_set():
             outbox = self._open_outbox()
             if outbox is None:
                 self._woken.wait()
                 self._woken.clear()
                 continue
-            if self._carry(outbox):
-                failures = 0
+            try:
+                carry(self._channel, self._dialer.metadata, outbox, self._accepted, self._answered)
+            except grpc.RpcError as error:
+                self.failure = explain(error, self._dialer.target)
+                self._on_failure(self.failure)
+            except ValueError:
+                if not self._closed.is_set():
+                    raise
             self.down_since = self.down_since or time.monotonic()
             # gRPC backs off from dialling too, and the two pauses add up.
-            self._closed.wait(backoff(min(failures, 2)))
-            failures += 1
+            self._closed.wait(backoff(min(self._failures, 2)))
+            self._failures += 1
 
-    def _carry(self, outbox: SimpleQueue[bytes | None]) -> bool:
-        """Run one stream until it breaks, and say whether anything was answered."""
-        sender: SimpleQueue[threading.Thread] = SimpleQueue()
+    def _accepted(self, headers: dict[str, str]) -> None:
+        self.down_since = None
+        self.has_peers = PEERS_HEADER in headers
 
-        def requests() -> Iterator[bytes]:
-            sender.put(threading.current_thread())
-            yield from merged(outbox)
-
-        answered, replies = False, None
-        try:
-            replies = self._stream(requests())
-            if VERSION_HEADER in dict(replies.initial_metadata() or ()):
-                self.down_since = None
-            for response in replies:
-                answered = True
-                self._on_replies(response)
-        except grpc.RpcError as error:
-            self.failure = self._explain(error)
-        except ValueError:
-            # How gRPC refuses a call on a channel that was closed a moment ago.
-            if not self._closed.is_set():
-                raise
-        finally:
-            outbox.put(None)
-            # gRPC's sending thread takes a lock as it ends, which a fork must not catch it holding.
-            if replies is not None:
-                sender.get().join()
-        return answered
-
-    def _explain(self, error: grpc.RpcError) -> EnvwireError:
-        trailers: Any = error.trailing_metadata() or ()
-        if details := dict(trailers).get(ERROR_TRAILER):
-            return from_wire(errors_pb2.Error.FromString(details))
-        if error.code() is grpc.StatusCode.UNIMPLEMENTED:
-            return error_for(Reason.UNREACHABLE, f"{self._target} is not an envwire server")
-        cause = (error.details() or error.code().name).rpartition("remote host: ")[2]
-        return error_for(Reason.UNREACHABLE, f"cannot reach {self._target} ({cause})")
+    def _answered(self, response: pb.StreamResponse) -> None:
+        self._failures = 0
+        self._on_replies(response)
 
 
-@cache
-def _keep_grpc_running(process_id: int) -> grpc.Channel:
-    """Hold a channel that never connects, once in each process.
+class Shortcut:
+    """One stream straight to a replica. It is not opened again, since the entry can stand in."""
 
-    When its last channel closes, gRPC shuts down on a thread of its own, and a process that is
-    forked just then inherits its locks and hangs.
-    """
-    return grpc.insecure_channel("unix:unused", _OPTIONS)
+    def __init__(
+        self,
+        dialer: Dialer,
+        replica_id: str,
+        address: str,
+        on_replies: OnReplies,
+        on_open: Callable[["Shortcut"], None],
+        on_end: Callable[["Shortcut"], None],
+    ) -> None:
+        self.replica_id = replica_id
+        self.outbox: Outbox = SimpleQueue()
+        self.started = time.monotonic()
+        self._channel = dialer.channel(address)
+        metadata = (*dialer.metadata, (ROUTE_HEADER, DIRECT))
+
+        def run() -> None:
+            with self._channel, suppress(grpc.RpcError, ValueError):
+                # The address is the one that its peers use. From here it may be someone else's.
+                if probe(self._channel)[0] == replica_id:
+                    carry(self._channel, metadata, self.outbox, lambda _: on_open(self), on_replies)
+            on_end(self)
+
+        self._thread = threading.Thread(target=run, name="envwire-shortcut", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._channel.close()
+        self._thread.join()

@@ -3,28 +3,28 @@
 Both clients use it, on threads of its own, so it goes on while an event loop is blocked.
 """
 
-import atexit
 import copy
 import itertools
-import os
+import math
 import secrets
 import threading
 import time
-import weakref
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from queue import SimpleQueue
 from typing import Any
 
-from envwire._calls import Call
-from envwire._connection import Connection
+from envwire._calls import OPENING, Call, item_call, opened_sessions, rpc_call
+from envwire._channels import Dialer
 from envwire._errors import CallerError, EnvwireError, Reason, error_for, from_wire, invalid
+from envwire._lifetime import register
+from envwire._routes import Routes
 from envwire._wire import MAX_KEEP_ALIVE_IDS
 from envwire.v1 import environment_pb2 as pb
 
 _TICK_SECONDS = 0.05
 _KEEP_ALIVES_PER_TTL = 4
+_LISTING_SECONDS = 2.0
 _CLOSING_SECONDS = 2.0
 _FORK_PAUSE_SECONDS = 0.1
 
@@ -34,76 +34,93 @@ class Link:
 
     def __init__(
         self,
-        target: str,
+        dialer: Dialer,
         timeout: float,
         connect_timeout: float,
+        direct: bool,
         wake: Callable[[list[Call]], None],
     ) -> None:
         if not all(isinstance(t, int | float) and t > 0 for t in (timeout, connect_timeout)):
             raise invalid("a timeout is a number of seconds above 0")
-        self._target = target
+        self._dialer = dialer
         self._timeout = timeout
         self._connect_timeout = connect_timeout
+        self._direct = direct
         self._wake = wake
         self.closing = self._closed = False
         self.orphaned = False
         """Set, with no lock, once nothing refers to the client. The link then closes itself."""
 
-        self._start_afresh()
-        with _registry_lock:
-            _links.add(self)
+        self.start_afresh()
+        register(self)
 
-    def _start_afresh(self) -> None:
+    def start_afresh(self) -> None:
         self._lock = threading.Lock()
         self._closing_lock = threading.Lock()
         self._ids = itertools.count()
         self._request_prefix = secrets.token_hex(16)
         self._pending: dict[int, Call] = {}
-        self._outbox: SimpleQueue[bytes | None] | None = None
-        self._connection: Connection | None = None
+        self._routes = Routes(
+            self._dialer, self._lock, self._pending, self._on_replies, self._on_result
+        )
         self._housekeeper: threading.Thread | None = None
-        self._forking = False
-        self._forked_at = 0.0
+        self._resume_at = math.inf
         self._sessions: set[str] = set()
-        self._abandoned: deque[str] = deque()
-        self._ttl = float("inf")
+        self._abandoned: deque[tuple[str, bool]] = deque()
+        self._ttl = math.inf
 
     def prepare(self, kind: str, fields: dict[str, Any]) -> Call:
         call_id = next(self._ids)
-        if kind == "reset":
-            fields["request_id"] = f"{self._request_prefix}{call_id}"
-        return Call(call_id, kind, fields, time.monotonic())
+        if kind in OPENING:
+            fields.get("reset", fields)["request_id"] = f"{self._request_prefix}{call_id}"
+        return item_call(call_id, kind, fields)
+
+    def prepare_rpc(self, path: str, requests: Sequence[bytes]) -> Call:
+        """Prepare an RPC of any kind that is safe to resend. Its result lists the replies."""
+        return rpc_call(next(self._ids), path, requests)
+
+    def prepare_close(self, session_id: str, unused: bool = False) -> Call:
+        self.drop(session_id)
+        return self.prepare("close_session", {"session_id": session_id, "unused": unused})
 
     def send(self, call: Call) -> None:
         with self._lock:
             if self._closed or (self.closing and call.waiter is not None):
                 raise invalid("the client is closed")
             self._pending[call.id] = call
-            if self._outbox:
-                self._outbox.put(call.message)
-            else:
-                self._connect()
-
-    def prepare_close(self, session_id: str) -> Call:
-        self.drop(session_id)
-        return self.prepare("close_session", {"session_id": session_id})
+            self._routes.put(call)
+            if not self._housekeeper:
+                self._housekeeper = threading.Thread(
+                    target=self._keep_house, name="envwire-housekeeper", daemon=True
+                )
+                self._housekeeper.start()
 
     def drop(self, session_id: str) -> None:
         self._sessions.discard(session_id)
 
-    def abandon(self, session_id: str) -> None:
+    def abandon(self, session_id: str, unused: bool = False) -> None:
         """Close a session that this process opened. Takes no lock, as finalisers call it."""
         if session_id in self._sessions:
             self._sessions.discard(session_id)
-            self._abandoned.append(session_id)
+            self._abandoned.append((session_id, unused))
 
     def give_up(self, calls: Iterable[Call]) -> None:
         """Close the sessions that calls have opened or will open, as nobody wants their replies."""
         with self._lock:
             for call in calls:
-                call.unwanted = True
-                if call.kind == "reset" and call.reply:
-                    self.abandon(call.reply.session_id)
+                call.give_up()
+                for session_id in opened_sessions(call.kind, call.reply) if call.reply else ():
+                    self.abandon(session_id, unused=True)
+
+    def pause(self) -> None:
+        with self._lock:
+            self._resume_at = math.inf
+        self._routes.disconnect()
+
+    def resume(self) -> None:
+        # Forks come in bursts, and each reconnection resends everything.
+        with self._lock:
+            self._resume_at = time.monotonic() + _FORK_PAUSE_SECONDS
 
     def close(self) -> None:
         """Close the open sessions if the server can be reached, and fail the waiting calls."""
@@ -112,10 +129,10 @@ class Link:
                 return
             with self._lock:
                 self.closing = True
-                # A Reset that is on its way is still answered, and its session is then closed.
-                for call in self._pending.values():
-                    call.unwanted = True
                 waiting = list(self._pending.values())
+                # A Reset that is on its way is still answered, and its session is then closed.
+                for call in waiting:
+                    call.give_up()
             for session_id in self._sessions.copy():
                 self.abandon(session_id)
             deadline = time.monotonic() + _CLOSING_SECONDS
@@ -125,47 +142,18 @@ class Link:
             with self._lock:
                 self._closed = True
                 self._pending.clear()
-            self._disconnect()
+            self.pause()
             for call in waiting:
                 call.error = invalid("the client was closed while this call was waiting")
             self._finish(waiting)
 
     def _is_closing_sessions(self) -> bool:
         with self._lock:
+            self._reconnect_if_due(time.monotonic())
             kinds = (call.kind for call in self._pending.values())
-            unfinished = bool(self._abandoned) or not {"close_session", "reset"}.isdisjoint(kinds)
+            unfinished = bool(self._abandoned) or not {"close_session", *OPENING}.isdisjoint(kinds)
         self._close_abandoned()
         return unfinished
-
-    def _connect(self) -> None:
-        if not self._housekeeper:
-            self._housekeeper = threading.Thread(
-                target=self._keep_house, name="envwire-housekeeper", daemon=True
-            )
-            self._housekeeper.start()
-        if self._connection:
-            self._connection.wake()
-        elif not self._forking:
-            self._connection = Connection(self._target, self._open_outbox, self._on_replies)
-
-    def _disconnect(self) -> None:
-        with self._lock:
-            connection, self._connection = self._connection, None
-        if connection:
-            connection.close()
-        with self._lock:
-            self._outbox = None
-
-    def _open_outbox(self) -> SimpleQueue[bytes | None] | None:
-        with self._lock:
-            if not self._pending:
-                self._outbox = None
-                return None
-            self._outbox = SimpleQueue()
-            for call in self._pending.values():
-                call.resend_at = None
-                self._outbox.put(call.message)
-            return self._outbox
 
     def _on_replies(self, response: pb.StreamResponse) -> None:
         finished = []
@@ -174,22 +162,33 @@ class Link:
                 call = self._pending.get(item.id)
                 if call is None or call.unwanted:
                     self._pending.pop(item.id, None)
-                    if item.HasField("reset"):
-                        self._abandoned.append(item.reset.session_id)
+                    if (kind := item.WhichOneof("result")) in OPENING:
+                        opened = opened_sessions(kind, getattr(item, kind))
+                        self._abandoned.extend((session_id, True) for session_id in opened)
                     continue
                 if item.HasField("error"):
-                    error = from_wire(item.error)
-                    if call.plan_resend(error, time.monotonic()):
+                    if not call.fail(from_wire(item.error), self._connect_timeout):
                         continue
-                    call.error = error
                 else:
-                    call.reply = getattr(item, call.kind)
-                    if call.kind == "reset":
-                        self._sessions.add(call.reply.session_id)
-                        self._ttl = call.reply.ttl_seconds
+                    call.reply = reply = getattr(item, call.kind)
+                    if call.kind in OPENING:
+                        self._sessions.update(opened_sessions(call.kind, reply))
+                        self._ttl = min(self._ttl, _granted_ttl(call.kind, reply))
                 del self._pending[call.id]
                 finished.append(call)
         self._finish(finished)
+
+    def _on_result(self, call: Call, result: list[bytes] | EnvwireError) -> None:
+        with self._lock:
+            if call.id not in self._pending:
+                return
+            if not isinstance(result, EnvwireError):
+                call.reply = result
+            elif not (call.unwanted or call.fail(result, self._connect_timeout)):
+                return
+            del self._pending[call.id]
+            wanted = [] if call.unwanted else [call]
+        self._finish(wanted)
 
     def _finish(self, calls: list[Call]) -> None:
         awaited = []
@@ -198,11 +197,14 @@ class Link:
                 awaited.append(call)
             elif call.kind == "keep_alive" and call.reply:
                 self._sessions.difference_update(call.reply.ended_session_ids)
+            elif call.kind == "list_replicas" and call.reply:
+                with self._lock:
+                    self._routes.learn(call.reply.replicas)
         if awaited:
             self._wake(awaited)
 
     def _keep_house(self) -> None:
-        last_keep_alive = time.monotonic()
+        last_keep_alive, last_listing = time.monotonic(), -math.inf
         while not self._closed:
             time.sleep(_TICK_SECONDS)
             now = time.monotonic()
@@ -210,97 +212,63 @@ class Link:
             self._close_abandoned()
             if now - last_keep_alive >= self._ttl / _KEEP_ALIVES_PER_TTL:
                 last_keep_alive = now
-                sessions = list(self._sessions.copy())
-                for start in range(0, len(sessions), MAX_KEEP_ALIVE_IDS):
-                    self._post(
-                        "keep_alive", session_ids=sessions[start : start + MAX_KEEP_ALIVE_IDS]
-                    )
+                self._keep_alive(list(self._sessions.copy()))
+            if self._direct and self._routes.has_peers and now - last_listing >= _LISTING_SECONDS:
+                last_listing = now
+                self._post("list_replicas")
             if self.orphaned:
                 self.close()
+
+    def _reconnect_if_due(self, now: float) -> None:
+        if now >= self._resume_at and not self._closed:
+            self._resume_at = math.inf
+            self._routes.resume()
 
     def _review_pending(self, now: float) -> list[Call]:
         """Resend the calls that are due, and remove and return those that have waited too long."""
         with self._lock:
-            # Forks come in bursts, and each reconnection resends everything.
-            if (
-                self._pending
-                and not self._connection
-                and now - self._forked_at > _FORK_PAUSE_SECONDS
-            ):
-                self._connect()
+            self._reconnect_if_due(now)
             late = []
             for call in self._pending.values():
                 call.error = self._overdue(call, now)
                 if call.error:
                     late.append(call)
-                elif call.resend_at is not None and call.resend_at <= now and self._outbox:
-                    call.resend_at = None
-                    self._outbox.put(call.message)
+                elif call.resend_at is not None and call.resend_at <= now:
+                    self._routes.put(call)
+            wanted = [call for call in late if not call.unwanted]
             for call in late:
                 del self._pending[call.id]
-        return [call for call in late if not call.unwanted]
+                call.give_up()
+        return wanted
 
     def _overdue(self, call: Call, now: float) -> EnvwireError | None:
         """Give the error of a call that has waited too long: the connection's, if that is down."""
-        waited, connection = now - call.sent, self._connection
+        waited = now - call.sent
         timed_out = waited > self._timeout
-        if connection and (down_since := connection.down_since) is not None:
-            gave_up = min(waited, now - down_since) > self._connect_timeout
-            return copy.copy(connection.failure) if timed_out or gave_up else None
+        if outage := self._routes.outage(call):
+            gave_up = min(waited, now - outage[0]) > self._connect_timeout
+            return copy.copy(outage[1]) if timed_out or gave_up else None
         if not timed_out:
             return None
-        return error_for(
-            Reason.DEADLINE_EXCEEDED, f"no reply to {call.kind} in {self._timeout:g} s"
-        )
+        name = call.kind.rpartition("/")[2]
+        return error_for(Reason.DEADLINE_EXCEEDED, f"no reply to {name} in {self._timeout:g} s")
+
+    def _keep_alive(self, sessions: list[str]) -> None:
+        for start in range(0, len(sessions), MAX_KEEP_ALIVE_IDS):
+            self._post("keep_alive", session_ids=sessions[start : start + MAX_KEEP_ALIVE_IDS])
 
     def _close_abandoned(self) -> None:
         with suppress(IndexError):
             while True:
-                self._post("close_session", session_id=self._abandoned.popleft())
+                session_id, unused = self._abandoned.popleft()
+                self._post("close_session", session_id=session_id, unused=unused)
 
     def _post(self, kind: str, **fields: Any) -> None:
         """Send a request that nobody waits for."""
         with suppress(CallerError):
             self.send(self.prepare(kind, fields))
 
-    def _pause(self) -> None:
-        with self._lock:
-            self._forking = True
-        self._disconnect()
 
-    def _resume(self) -> None:
-        with self._lock:
-            self._forking = False
-            self._forked_at = time.monotonic()
-
-
-_links: weakref.WeakSet[Link] = weakref.WeakSet()
-_registry_lock = threading.Lock()
-
-
-def _before_fork() -> None:
-    # gRPC survives a fork only if no thread is inside it. Calls in flight are resent afterwards.
-    _registry_lock.acquire()
-    for link in _links:
-        link._pause()
-
-
-def _after_fork(restart: Callable[[Link], None]) -> None:
-    for link in _links:
-        restart(link)
-    _registry_lock.release()
-
-
-@atexit.register
-def _close_all() -> None:
-    for link in list(_links):
-        link.close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_before_fork,
-        after_in_parent=lambda: _after_fork(Link._resume),
-        # The parent's calls and sessions stay the parent's.
-        after_in_child=lambda: _after_fork(Link._start_afresh),
-    )
+def _granted_ttl(kind: str, reply: Any) -> float:
+    seconds: float = (reply.session if kind == "replay" else reply).ttl_seconds
+    return seconds

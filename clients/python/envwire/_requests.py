@@ -1,5 +1,6 @@
 """Turns a caller's arguments into the fields of requests."""
 
+import copy
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
@@ -23,14 +24,20 @@ _TYPED_ACTIONS = {
 }
 
 
-class ResetSettings(TypedDict, total=False):
+class SessionSettings(TypedDict, total=False):
+    """The arguments of `reset` that do not change the episode."""
+
+    group: tuple[str, int] | None
+    tags: Mapping[str, str] | None
+    encoding: Encoding
+    record: bool
+
+
+class ResetSettings(SessionSettings, total=False):
     """The arguments of `reset` that a batch of episodes can share."""
 
     task: str | None
     options: Mapping[str, Any] | None
-    group: tuple[str, int] | None
-    tags: Mapping[str, str] | None
-    encoding: Encoding
 
 
 def reset_fields(
@@ -43,6 +50,7 @@ def reset_fields(
     group: tuple[str, int] | None = None,
     tags: Mapping[str, str] | None = None,
     encoding: Encoding = "json",
+    record: bool = False,
 ) -> dict[str, Any]:
     if encoding not in _ENCODINGS:
         raise invalid(f'unknown encoding "{encoding}"; choose json, typed or text')
@@ -59,14 +67,20 @@ def reset_fields(
     if options:
         fields["options_json"] = _to_json(options, "options")
     if group is not None:
-        if not isinstance(group, tuple | list) or len(group) != 2:
-            raise invalid(f"the group is {group!r:.80}; give its (id, size)")
-        fields["group"] = {"id": group[0], "size": group[1]}
+        fields["group"] = group_field(group)
+    if record:
+        fields["record"] = True
     if tags:
         if not isinstance(tags, Mapping):
             raise invalid(f"the tags are {tags!r:.80}; give a dict of strings")
         fields["tags"] = dict(tags)
     return fields
+
+
+def group_field(group: tuple[str, int]) -> dict[str, Any]:
+    if not isinstance(group, tuple | list) or len(group) != 2:
+        raise invalid(f"the group is {group!r:.80}; give its (id, size)")
+    return {"id": group[0], "size": group[1]}
 
 
 def batch_seeds(count: int | None, seeds: Iterable[int] | None) -> list[int | None]:
@@ -84,7 +98,8 @@ def action_field(action: Action) -> tuple[str, bytes | Message]:
     if type(action) is dict or isinstance(action, Mapping):
         return "json", _to_json(action, "action")
     if isinstance(action, Message) and action.DESCRIPTOR.full_name in _TYPED_ACTIONS:
-        return _TYPED_ACTIONS[action.DESCRIPTOR.full_name], action
+        # The episode's history keeps it, and the caller may fill it in again.
+        return _TYPED_ACTIONS[action.DESCRIPTOR.full_name], copy.copy(action)
     raise invalid(
         f"an action is a dict, a JSON string or a typed action, not a {type(action).__name__}"
     )

@@ -12,9 +12,11 @@ from envwire._base import (
     BaseEpisode,
 )
 from envwire._calls import Call
+from envwire._channels import Dialer, Tls
 from envwire._errors import EnvwireError
 from envwire._link import Link
-from envwire._requests import Action, ResetSettings, Tests, grade_fields
+from envwire._recorder import Recorder
+from envwire._requests import Action, ResetSettings, SessionSettings, Tests, grade_fields
 from envwire._results import (
     Environment,
     Grade,
@@ -31,16 +33,22 @@ from envwire._results import (
 def connect(
     target: str = DEFAULT_TARGET,
     *,
+    token: str | None = None,
+    tls: Tls | bool | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     connect_timeout: float = DEFAULT_CONNECT_TIMEOUT,
+    direct: bool = True,
 ) -> "Client":
     """Make a client for the server at `host:port`. It connects on its first call.
 
     Args:
+        token: A bearer token. By default ENVWIRE_TOKEN.
+        tls: True, or the files to use. By default as the ENVWIRE_CLIENT_* variables say, or none.
         timeout: Seconds that a call waits for its reply, resends included.
         connect_timeout: Seconds that a call waits while the server cannot be reached.
+        direct: Whether to dial the server's replicas too, which spares steps a hop.
     """
-    return Client(Link(target, timeout, connect_timeout, _wake))
+    return Client(Link(Dialer(target, token, tls), timeout, connect_timeout, direct, _wake))
 
 
 class Episode(BaseEpisode):
@@ -56,6 +64,14 @@ class Episode(BaseEpisode):
             return self._end_step(_ask(self._link, call))
         finally:
             self._stepping.release()
+
+    def fork(self, count: int = 1, *, group: tuple[str, int] | None = None) -> list[Self]:
+        """Make independent copies of the episode as it is now: all of them, or none.
+
+        They have its tags, and are recorded if it is, but join no group unless you name one.
+        """
+        with self._fork_call(count, group) as call:
+            return self._end_fork(_ask(self._link, call))
 
     def state(self) -> State:
         return read_state(_ask(self._link, self._state_call()))
@@ -77,6 +93,10 @@ class Client(BaseClient[Episode]):
     """Share one between threads: their calls travel together. It also survives a fork."""
 
     _episode_class = Episode
+
+    @property
+    def recorder(self) -> Recorder:
+        return Recorder(self._link, _ask)
 
     def environments(self) -> list[Environment]:
         return read_environments(_ask(self._link, self._link.prepare("list_environments", {})))
@@ -111,9 +131,11 @@ class Client(BaseClient[Episode]):
             tags: Your own labels for the episode.
             encoding: What observations carry beside their text: "json" (the default), "typed",
                 or with "text" nothing, which is fastest.
+            record: Whether the recorder keeps the episode.
         """
         call = self._reset_call(environment, seed, episode_id, previous, settings)
-        return self._end_reset(_ask(self._link, call), previous)
+        _ask(self._link, call)
+        return self._end_reset(call, previous)
 
     def reset_many(
         self,
@@ -128,6 +150,29 @@ class Client(BaseClient[Episode]):
         _ask_all(self._link, calls)
         _ask_all(self._link, self._undo_resets(calls))
         return self._end_resets(calls)
+
+    def replay(
+        self,
+        original: Any,
+        *,
+        steps: int | None = None,
+        check_text: bool = True,
+        episode_id: str | None = None,
+        **settings: Unpack[SessionSettings],
+    ) -> Episode:
+        """Play an episode's seed and actions into a new one, which can go on from there.
+
+        Raises an error with the reason `diverged` if anything turns out otherwise than it did.
+
+        Args:
+            original: An episode, perhaps one that was lost, or a recorded one.
+            steps: How many of its steps to take. By default all.
+            check_text: With False, only the version and the rewards must be the same.
+            episode_id: This and the rest are as for `reset`, and are not taken from the original.
+        """
+        call = self._replay_call(original, steps, check_text, episode_id, settings)
+        _ask(self._link, call)
+        return self._end_replay(call)
 
     @overload
     def step_many(

@@ -1,6 +1,6 @@
 """What both ends of a connection must agree on, beyond the schemas."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from google.protobuf.message import Message
 
@@ -15,6 +15,15 @@ SEED_LIMIT = 1 << 53
 
 # The header with which the server accepts a stream.
 VERSION_HEADER = "envwire-version"
+# Beside it, if the server is one of several replicas.
+PEERS_HEADER = "envwire-peers"
+# On a health check and its reply: the id of the replica that sends it.
+REPLICA_HEADER = "envwire-replica"
+# How a call came. A direct one's new sessions stay here, and a forwarded one goes no further.
+ROUTE_HEADER = "envwire-route"
+DIRECT, FORWARDED = "direct", "forwarded"
+
+Metadata: TypeAlias = tuple[tuple[str, str], ...]
 
 # Pings keep a connection open through a long generation, and find a peer that is gone.
 PING_OPTIONS = (
@@ -34,6 +43,12 @@ def message_to_dict(message: Message) -> dict[str, Any]:
         for field in message.DESCRIPTOR.fields
         if not field.has_presence or message.HasField(field.name)
     }
+
+
+def action_to_dict(typed: Message) -> dict[str, Any]:
+    """Give a typed action the form of its JSON twin."""
+    tool = typed.WhichOneof("tool") or ""
+    return {"action_type": tool, **(message_to_dict(getattr(typed, tool)) if tool else {})}
 
 
 def _plain(value: Any) -> Any:

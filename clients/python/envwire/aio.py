@@ -14,9 +14,11 @@ from envwire._base import (
     BaseEpisode,
 )
 from envwire._calls import Call
+from envwire._channels import Dialer, Tls
 from envwire._errors import EnvwireError
 from envwire._link import Link
-from envwire._requests import Action, ResetSettings, Tests, grade_fields
+from envwire._recorder import AsyncRecorder
+from envwire._requests import Action, ResetSettings, SessionSettings, Tests, grade_fields
 from envwire._results import (
     Environment,
     Grade,
@@ -35,11 +37,14 @@ __all__ = ["Client", "Episode", "connect"]
 def connect(
     target: str = DEFAULT_TARGET,
     *,
+    token: str | None = None,
+    tls: Tls | bool | None = None,
     timeout: float = DEFAULT_TIMEOUT,
     connect_timeout: float = DEFAULT_CONNECT_TIMEOUT,
+    direct: bool = True,
 ) -> "Client":
     """See `envwire.connect`. Use the result with `async with`, or await it."""
-    return Client(Link(target, timeout, connect_timeout, _wake))
+    return Client(Link(Dialer(target, token, tls), timeout, connect_timeout, direct, _wake))
 
 
 class Episode(BaseEpisode):
@@ -52,6 +57,10 @@ class Episode(BaseEpisode):
             return self._end_step(call.result())
         finally:
             self._stepping.release()
+
+    async def fork(self, count: int = 1, *, group: tuple[str, int] | None = None) -> list[Self]:
+        with self._fork_call(count, group) as call:
+            return self._end_fork(await _ask(self._link, call))
 
     async def state(self) -> State:
         return read_state(await _ask(self._link, self._state_call()))
@@ -72,6 +81,10 @@ class Client(BaseClient[Episode]):
     """See `envwire.Client`. Share one between tasks: their calls travel together."""
 
     _episode_class = Episode
+
+    @property
+    def recorder(self) -> AsyncRecorder:
+        return AsyncRecorder(self._link, _ask)
 
     async def environments(self) -> list[Environment]:
         call = self._link.prepare("list_environments", {})
@@ -95,7 +108,8 @@ class Client(BaseClient[Episode]):
         **settings: Unpack[ResetSettings],
     ) -> Episode:
         call = self._reset_call(environment, seed, episode_id, previous, settings)
-        return self._end_reset(await _ask(self._link, call), previous)
+        await _ask(self._link, call)
+        return self._end_reset(call, previous)
 
     async def reset_many(
         self,
@@ -109,6 +123,19 @@ class Client(BaseClient[Episode]):
         await _ask_all(self._link, calls)
         await _ask_all(self._link, self._undo_resets(calls))
         return self._end_resets(calls)
+
+    async def replay(
+        self,
+        original: Any,
+        *,
+        steps: int | None = None,
+        check_text: bool = True,
+        episode_id: str | None = None,
+        **settings: Unpack[SessionSettings],
+    ) -> Episode:
+        call = self._replay_call(original, steps, check_text, episode_id, settings)
+        await _ask(self._link, call)
+        return self._end_replay(call)
 
     @overload
     async def step_many(

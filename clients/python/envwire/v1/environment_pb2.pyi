@@ -265,10 +265,12 @@ class KeepAliveResponse(_message.Message):
     def __init__(self, ended_session_ids: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class CloseSessionRequest(_message.Message):
-    __slots__ = ("session_id",)
+    __slots__ = ("session_id", "unused")
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
+    UNUSED_FIELD_NUMBER: _ClassVar[int]
     session_id: str
-    def __init__(self, session_id: _Optional[str] = ...) -> None: ...
+    unused: bool
+    def __init__(self, session_id: _Optional[str] = ..., unused: bool = ...) -> None: ...
 
 class CloseSessionResponse(_message.Message):
     __slots__ = ()
@@ -289,7 +291,7 @@ class ForkRequest(_message.Message):
     def __init__(self, session_id: _Optional[str] = ..., count: _Optional[int] = ..., index: _Optional[int] = ..., group: _Optional[_Union[Group, _Mapping]] = ..., request_id: _Optional[str] = ...) -> None: ...
 
 class ForkResponse(_message.Message):
-    __slots__ = ("copies", "step_count")
+    __slots__ = ("copies", "step_count", "ttl_seconds")
     class Copy(_message.Message):
         __slots__ = ("session_id", "episode_id")
         SESSION_ID_FIELD_NUMBER: _ClassVar[int]
@@ -299,9 +301,11 @@ class ForkResponse(_message.Message):
         def __init__(self, session_id: _Optional[str] = ..., episode_id: _Optional[str] = ...) -> None: ...
     COPIES_FIELD_NUMBER: _ClassVar[int]
     STEP_COUNT_FIELD_NUMBER: _ClassVar[int]
+    TTL_SECONDS_FIELD_NUMBER: _ClassVar[int]
     copies: _containers.RepeatedCompositeFieldContainer[ForkResponse.Copy]
     step_count: int
-    def __init__(self, copies: _Optional[_Iterable[_Union[ForkResponse.Copy, _Mapping]]] = ..., step_count: _Optional[int] = ...) -> None: ...
+    ttl_seconds: float
+    def __init__(self, copies: _Optional[_Iterable[_Union[ForkResponse.Copy, _Mapping]]] = ..., step_count: _Optional[int] = ..., ttl_seconds: _Optional[float] = ...) -> None: ...
 
 class ReplayRequest(_message.Message):
     __slots__ = ("reset", "steps", "environment_version", "first_text_crc32", "parent_episode_id")
