@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, TypeVar, get_type_hints
 
@@ -15,6 +16,7 @@ Action: TypeAlias = Mapping[str, Any]
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _MARK = "__envwire_tool__"
 _ARGUMENT_DOC = re.compile(r"^    (\w+): (.*(?:\n {5,}.*)*)", re.MULTILINE)
+_RESERVED = ("start", "step", "explain", "truncate", "state", "fork", "interrupt", "close", "tools")
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
 
@@ -28,18 +30,29 @@ def tool(method: _Method) -> _Method:
     return method
 
 
-class Tool:
-    """One tool's published description, and the checks that guard its method."""
+class Tool(ABC):
+    """Something that a policy can do. `parameters` is a JSON Schema with no `anyOf` or `$ref`."""
 
-    def __init__(self, method: Callable[..., Any]) -> None:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    @abstractmethod
+    def call(self, episode: Any, action: Action) -> Any:
+        """Apply an action that names this tool, or raise PolicyMistake."""
+
+
+class _MethodTool(Tool):
+    def __init__(self, name: str, method: Callable[..., Any]) -> None:
+        _check_signature(name, method)
         description, _, arguments_doc = (inspect.getdoc(method) or "").partition("\nArgs:\n")
         docs = {name: " ".join(doc.split()) for name, doc in _ARGUMENT_DOC.findall(arguments_doc)}
         hints = get_type_hints(method, include_extras=True)
         _, *parameters = inspect.signature(method).parameters.values()
 
-        self.name = method.__name__
+        self.name = name
         self.description = " ".join(description.split())
-        self.parameters: dict[str, Any] = {
+        self.parameters = {
             "type": "object",
             "properties": {
                 p.name: _flat_schema(hints.get(p.name, Any), f"{self.name}({p.name})")
@@ -79,10 +92,10 @@ class Tool:
 def find_tools(episode_class: type) -> dict[str, Tool]:
     """Collect a class's tools, inherited ones first, in the order of their definition."""
     return {
-        name: Tool(getattr(episode_class, name))
+        name: _MethodTool(name, getattr(episode_class, name))
         for base in reversed(episode_class.__mro__)
         for name, member in vars(base).items()
-        if getattr(member, _MARK, False)
+        if getattr(member, _MARK, False) or getattr(getattr(member, "__func__", None), _MARK, False)
     }
 
 
@@ -94,8 +107,27 @@ def choose_tool(tools: Mapping[str, Tool], action: Action) -> Tool:
     raise PolicyMistake(f"{problem}; choose one of {', '.join(tools)}")
 
 
+def _check_signature(name: str, method: Callable[..., Any]) -> None:
+    if name in _RESERVED:
+        raise TypeError(f"rename the tool {name}: an Episode has a {name} of its own")
+    if inspect.iscoroutinefunction(method):
+        raise TypeError(f"make the tool {name} a plain method; it can call asyncio.run")
+    parameters = inspect.signature(method).parameters
+    if next(iter(parameters), None) != "self":
+        raise TypeError(f"make the tool {name} a method whose first parameter is self")
+    if "action_type" in parameters:
+        raise TypeError(f"rename {name}(action_type): that key of an action names its tool")
+    for parameter in list(parameters.values())[1:]:
+        if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            raise TypeError(f"make {name}({parameter.name}) one argument that is passed by name")
+
+
 def _flat_schema(hint: Any, where: str) -> dict[str, Any]:
-    return _flatten(msgspec.json.schema(hint), where)
+    try:
+        schema = msgspec.json.schema(hint)
+    except TypeError:
+        schema = {}
+    return _flatten(schema, where)
 
 
 def _flatten(schema: dict[str, Any], where: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Sets up the built-in environments from `serve`'s flags."""
+"""Sets up the built-in environments, and the plug-ins beside them, from `serve`'s flags."""
 
 import logging
 import os
@@ -13,6 +13,7 @@ from envwire_envs import DataError, Environment, Unavailable
 from envwire_envs.sandbox import Level
 from envwire_envs.text_files import open_text
 from envwire_envs.triage import Triage
+from envwire_service.cli.plugins import load_plugins, plugin_setting
 from envwire_service.cli.settings import finite, path_setting, setting, together
 
 _MAX_CREDENTIALS_LENGTH = 4096
@@ -20,6 +21,7 @@ _MAX_CREDENTIALS_LENGTH = 4096
 _log = logging.getLogger(__name__)
 
 built_in_settings = together(
+    plugin_setting,
     path_setting(
         "--triage-bugs", "FILE", "Serve these bugs (JSON Lines) in place of generated ones."
     ),
@@ -68,6 +70,7 @@ built_in_settings = together(
 class BuiltIn:
     """Its fields are the flags. An environment's package is imported only when it is set up."""
 
+    env: tuple[str, ...]
     triage_bugs: Path | None
     sandbox: str
     git_repos: Path | None
@@ -83,8 +86,8 @@ class BuiltIn:
     def set_up(self) -> tuple[dict[str, Environment], dict[str, str]]:
         """Return the environments, and why each that this machine cannot run is off."""
         environments: dict[str, Environment] = {"triage": Triage(self.triage_bugs)}
-        off = {}
         with ExitStack() as stack:
+            plugins, off = load_plugins(self.env, stack)
             for name, make, is_asked_for in (
                 ("git", self._git, self.git_repos or self.git_tasks or self.gitea_url),
                 ("code", self._code, self.code_problems or self.sandbox_url),
@@ -100,7 +103,7 @@ class BuiltIn:
             stack.pop_all()
         if self._level is Level.NONE:
             _log.warning("confinement is off: agents can do whatever this server's user can")
-        return environments, off
+        return environments | plugins, off
 
     @property
     def _level(self) -> Level | None:
