@@ -44,9 +44,9 @@ bench: .venv-bench/.ready
 	PATH="$$PATH:$(CURDIR)/.tools/bin" .venv-bench/bin/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv .venv-bench .venv-protoc .tools dist
+	rm -rf .venv .venv-* .tools dist
 
--include clients/clients.mk
+-include clients/clients.mk examples/trainers.mk
 
 generate-stubs = $(PROTOC) --python_out=$(1) --pyi_out=$(1) \
 	&& $(filter-out %.proto,$(PROTOC)) --grpc_python_out=$(1) $(shell grep -rl '^service ' protos)

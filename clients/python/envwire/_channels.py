@@ -47,7 +47,9 @@ class Tls:
 class Dialer:
     """Takes what is not given from ENVWIRE_TOKEN and ENVWIRE_CLIENT_*."""
 
-    def __init__(self, target: str, token: str | None = None, tls: Tls | bool | None = None):
+    def __init__(
+        self, target: str, token: str | None = None, tls: Tls | bool | None = None
+    ) -> None:
         self.target = target
         self.host = target.rpartition("/")[2].rpartition(":")[0].strip("[]") or target
         token = (os.environ.get("ENVWIRE_TOKEN", "") if token is None else token).strip()

@@ -1,6 +1,7 @@
 """`envwire envs`: what a server hosts."""
 
 import json
+import sys
 from dataclasses import asdict
 
 import click
@@ -41,7 +42,8 @@ def _show(environment: Environment) -> None:
     table = Table("task", "steps", "reward", "description", box=None, pad_edge=False)
     table.columns[0].no_wrap = True
     for task in environment.tasks[:_MAX_SHOWN_TASKS]:
-        reward = f"{task.min_reward:g} to {task.max_reward:g}"
+        is_bounded = task.max_reward < sys.float_info.max
+        reward = f"{task.min_reward:g} to {task.max_reward:g}" if is_bounded else "any"
         summary = task.description.partition("\n")[0]
         table.add_row(printable(task.id), str(task.max_steps), reward, printable(summary))
     if (more := environment.task_count - table.row_count) > 0:
