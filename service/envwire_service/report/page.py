@@ -14,7 +14,7 @@ import jinja2
 from envwire_envs.text_files import replace_file
 from envwire_service.report import scores
 from envwire_service.report.histogram import Axis
-from envwire_service.report.transcripts import Sample, label
+from envwire_service.report.transcripts import Sample, label, transcribe
 
 MAX_SCORED_TRANSCRIPTS = 1000
 MAX_UNSCORED_TRANSCRIPTS = 100
@@ -48,10 +48,14 @@ class Report:
         self._scored = Sample(MAX_SCORED_TRANSCRIPTS)
         self._unscored = Sample(MAX_UNSCORED_TRANSCRIPTS)
 
-    def add(self, episode: Any, baseline: float | None = None) -> None:
-        """Take an episode, with what a baseline earned on the same task and seed.
+    def add(
+        self, episode: Any, baseline: float | None = None, remarks: Mapping[int, str] | None = None
+    ) -> None:
+        """Take an episode.
 
-        A step may also have a `remark`: what the model wrote beside its action.
+        Args:
+            baseline: What a baseline earned on the same task and seed.
+            remarks: What the model wrote beside its actions, by step from 1.
         """
         key = (episode.environment, episode.environment_version)
         if key not in self._sections and len(self._sections) >= MAX_SECTIONS:
@@ -59,7 +63,8 @@ class Report:
         if key not in self._sections:
             self._sections[key] = scores.Scoreboard()
         self._sections[key].add(episode, baseline)
-        (self._scored if scores.is_scored(episode) else self._unscored).offer(episode, baseline)
+        sample = self._scored if scores.is_scored(episode) else self._unscored
+        sample.offer(lambda: transcribe(episode, baseline, remarks or {}))
 
     def write(self, path: Path, title: str, facts: Mapping[str, str] | None = None) -> None:
         style, script = _read("page.css"), _read("page.js")

@@ -2,7 +2,7 @@
 
 import json
 import random
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
@@ -50,22 +50,22 @@ class Sample:
     kept: list[Transcript] = field(default_factory=list)
     _random: random.Random = field(default_factory=lambda: random.Random(0))
 
-    def offer(self, episode: Any, baseline: float | None) -> None:
+    def offer(self, make: Callable[[], Transcript]) -> None:
         self.offered += 1
         if len(self.kept) < self.size:
-            self.kept.append(_transcribe(episode, baseline))
+            self.kept.append(make())
         elif (place := self._random.randrange(self.offered)) < self.size:
-            self.kept[place] = _transcribe(episode, baseline)
+            self.kept[place] = make()
 
 
 def label(text: str) -> str:
     return _shorten(text, _MAX_LABEL)
 
 
-def _transcribe(episode: Any, baseline: float | None) -> Transcript:
+def transcribe(episode: Any, baseline: float | None, remarks: Mapping[int, str]) -> Transcript:
     numbered = list(enumerate(episode.steps, start=1))
     del numbered[MAX_STEPS // 2 : -MAX_STEPS // 2]
-    whole = [_read_step(number, step) for number, step in numbered]
+    whole = [_read_step(number, step, remarks.get(number, "")) for number, step in numbered]
     opening = _seen(episode.first_observation)
     texts = [text for step in whole for text in (step.remark, step.arguments, step.observation)]
     limit = _fair_share(map(len, [opening, *texts]))
@@ -107,8 +107,7 @@ def _facts(episode: Any, baseline: float | None) -> list[tuple[str, str]]:
     ]
 
 
-def _read_step(number: int, step: Any) -> Step:
-    remark = getattr(step, "remark", "")
+def _read_step(number: int, step: Any, remark: str) -> Step:
     return Step(number, remark, *_spell_out(step.action), _seen(step.observation), step.reward)
 
 

@@ -1,0 +1,112 @@
+"""Takes `envwire eval` from its flags to its exit status."""
+
+import json
+import os
+import sys
+from contextlib import ExitStack, redirect_stdout
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+import envwire
+from envwire_service.cli.terminal import connect, open_console, printable
+from envwire_service.evaluation.baseline import make_baseline
+from envwire_service.evaluation.endpoint import Endpoint
+from envwire_service.evaluation.failures import Patience
+from envwire_service.evaluation.function import load_function
+from envwire_service.evaluation.journal import Journal
+from envwire_service.evaluation.model import Model
+from envwire_service.evaluation.own_server import own_server
+from envwire_service.evaluation.plan import Plan
+from envwire_service.evaluation.playing import Player, Policy
+from envwire_service.evaluation.progress import Display
+from envwire_service.evaluation.results import Results
+from envwire_service.evaluation.run import Run
+from envwire_service.evaluation.workers import stopping_on_signals
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Its fields are the flags."""
+
+    environment: str
+    target: str | None
+    tasks: tuple[str, ...]
+    episodes: int
+    seed: int
+    options: dict[str, Any]
+    policy: str | None
+    model: str | None
+    base_url: str | None
+    action_format: str
+    temperature: float | None
+    max_tokens: int | None
+    extra_body: dict[str, Any]
+    timeout: float
+    retries: int
+    concurrency: int
+    output: Path | None
+    report: Path | None
+    as_json: bool
+
+    def carry_out(self) -> int:
+        display, console, stdout = Display(), open_console(), sys.stdout
+        console.file = stdout
+        patience = Patience(self.retries, display.warn)
+        # What a policy prints must not spoil the JSON.
+        with redirect_stdout(sys.stderr), ExitStack() as stack:
+            policy = self._choose_policy(patience)
+            run = self._prepare(self._connect(stack), policy, patience)
+            results = run.results
+            with stopping_on_signals(run.stop) as signals:
+                with display.bar(results) as update:
+                    run.play(self.concurrency, update)
+                display.silence()
+                if signals and results.finished < self.episodes:
+                    results.stopped = results.stopped or "interrupted"
+                if results.finished and self.as_json:
+                    click.echo(json.dumps(results.as_json(), indent=2), stdout)
+                elif results.finished:
+                    results.show(console)
+                if results.finished and self.report:
+                    results.write_report(self.report)
+        if signals:
+            return 128 + signals[0]
+        if results.stopped:
+            raise click.ClickException(printable(results.stopped))
+        return 1 if results.board.overall.unscored else 0
+
+    def _choose_policy(self, patience: Patience) -> Policy | None:
+        """None stands for the baseline, which cannot be made until there is a server."""
+        if not self.model:
+            return None if self.policy in (None, "baseline") else load_function(self.policy or "")
+        endpoint = Endpoint(
+            self.base_url or "",
+            os.environ.get("OPENAI_API_KEY", "").strip(),
+            timeout=self.timeout,
+            connections=self.concurrency,
+            patience=patience,
+        )
+        given = {"temperature": self.temperature, "max_tokens": self.max_tokens}
+        parameters = {name: value for name, value in given.items() if value is not None}
+        return Model(
+            endpoint, self.model, self.action_format, parameters | self.extra_body
+        ).as_policy()
+
+    def _connect(self, stack: ExitStack) -> envwire.Client:
+        if self.target:
+            return stack.enter_context(connect(self.target))
+        address = stack.enter_context(own_server())
+        return stack.enter_context(envwire.connect(address, token="", tls=False))
+
+    def _prepare(self, client: envwire.Client, policy: Policy | None, patience: Patience) -> Run:
+        seeds = range(self.seed, self.seed + self.episodes)
+        plan = Plan.make(client, self.environment, self.tasks, seeds, self.options)
+        baseline = make_baseline(client, plan)
+        results = Results(plan, policy or baseline, baseline)
+        journal = Journal(self.output) if self.output else None
+        run = Run(Player(client, plan, patience), results, journal)
+        run.resume()
+        return run

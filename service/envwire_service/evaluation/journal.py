@@ -1,0 +1,78 @@
+"""The file to which episodes are added as they finish, and from which a later run carries on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from envwire_envs import DataError
+from envwire_service.evaluation.plan import Plan
+from envwire_service.evaluation.playing import Notes, Policy
+from envwire_service.evaluation.records import RecordedEpisode
+
+MAX_LINE_BYTES = 256 << 20
+
+_LINE_START = b'{"episode_id":'
+_ADVICE = "name another file with --output"
+
+
+class Journal:
+    """JSON Lines: on each, the fields of a recorded episode and of its notes."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self, plan: Plan, policy: Policy) -> Iterator[tuple[RecordedEpisode, Notes]]:
+        """Yield what earlier runs played, and refuse what would not be comparable."""
+        with self._open() as file:
+            file.seek(0)
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+                place = f"{self._path}, line {number}"
+                try:
+                    episode = msgspec.json.decode(line, type=RecordedEpisode)
+                    notes = msgspec.json.decode(line, type=Notes)
+                except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                    if not isinstance(error, msgspec.ValidationError) and _was_cut_short(line):
+                        file.truncate(file.tell() - len(line))
+                        return
+                    raise DataError(f"{place}: not an episode ({error}); {_ADVICE}") from None
+                _check_same_run(episode, plan, policy, place)
+                if not line.endswith(b"\n"):
+                    file.write(b"\n")
+                yield episode, notes
+
+    def add(self, episode: RecordedEpisode, notes: Notes) -> None:
+        fields = msgspec.to_builtins(episode) | msgspec.to_builtins(notes)
+        with self._open() as file:
+            file.write(msgspec.json.encode(fields) + b"\n")
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        try:
+            with self._path.open("a+b") as file:
+                yield file
+        except OSError as error:
+            raise DataError(f"{self._path}: {error.strerror or error}") from None
+
+
+def _was_cut_short(line: bytes) -> bool:
+    """Whether this is the start of a line of ours, left by a run that was killed as it wrote."""
+    is_last = len(line) < MAX_LINE_BYTES and not line.endswith(b"\n")
+    return is_last and _LINE_START.startswith(line[: len(_LINE_START)])
+
+
+def _check_same_run(episode: RecordedEpisode, plan: Plan, policy: Policy, place: str) -> None:
+    for what, then, now in (
+        ("environment", episode.environment, plan.environment.name),
+        ("version", episode.environment_version, plan.environment.version),
+        ("options", episode.options_json, plan.options_json),
+        ("policy", episode.tags.get("policy"), policy.name),
+        ("settings", episode.tags.get("settings", ""), policy.settings),
+    ):
+        if then != now:
+            raise DataError(
+                f"{place}: played with {what} {then or 'none'!s:.200},"
+                f" not {now or 'none':.200}; {_ADVICE}"
+            )

@@ -1,0 +1,209 @@
+"""Plays one episode with one policy, and decides whether it has a score."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, TypeVar
+
+import msgspec
+
+import envwire
+from envwire import EnvwireError, Reason
+from envwire._requests import Action, action_field
+from envwire._wire import action_to_dict
+from envwire_envs.references import describe
+from envwire_service.evaluation.failures import Hopeless, NoScore, Passing, Patience
+from envwire_service.evaluation.plan import Plan
+from envwire_service.evaluation.records import RecordedEpisode, RecordedObservation, RecordedStep
+
+_T = TypeVar("_T")
+_SESSION_GONE = (Reason.UNKNOWN_SESSION, Reason.SESSION_EXPIRED, Reason.SESSION_CLOSED)
+_encode = msgspec.json.encode
+
+
+@dataclass(slots=True)
+class Notes:
+    """What a run knows of an episode beyond its record.
+
+    Attributes:
+        baseline: What the baseline earned on the same task and seed.
+        remarks: What a model wrote beside its actions, by step from 1.
+        counts: A model's tokens and malformed replies.
+    """
+
+    baseline: float | None = None
+    remarks: dict[int, str] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=Counter)
+
+
+class Attempt:
+    """The part of `envwire.Episode` that a policy may use, and `tools`: no seed and no fork."""
+
+    def __init__(self, episode: envwire.Episode, plan: Plan, patience: Patience) -> None:
+        self.task = episode.task
+        self.max_steps = episode.max_steps
+        self.tools = plan.environment.tools
+        self.notes = Notes()
+        self._episode = episode
+        self._patience = patience
+        self._opening = _recorded(episode.observation)
+        self._steps: list[RecordedStep] = []
+        self._last: envwire.StepResult | None = None
+        self._outage: NoScore | None = None
+
+    @property
+    def observation(self) -> envwire.Observation:
+        return self._episode.observation
+
+    @property
+    def step_count(self) -> int:
+        return self._episode.step_count
+
+    @property
+    def total_reward(self) -> float:
+        return self._episode.total_reward
+
+    @property
+    def done(self) -> bool:
+        return self._episode.done
+
+    def step(self, action: Action) -> envwire.StepResult:
+        self._last = result = self._call(partial(self._episode.step, action))
+        observation = _recorded(result.observation)
+        self._steps.append(
+            RecordedStep(action=_as_sent(action), observation=observation, reward=result.reward)
+        )
+        return result
+
+    def state(self) -> envwire.State:
+        return self._call(self._episode.state)
+
+    def _call(self, request: Callable[[], _T]) -> _T:
+        """Remember an outage, since the policy may swallow it."""
+        try:
+            return self._patience.persist(partial(_ask, request))
+        except NoScore as outage:
+            self._outage = outage
+            raise
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`play` takes steps until the episode is done. Its `settings` are what affects its score."""
+
+    name: str
+    play: Callable[[Attempt], object]
+    settings: str = ""
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return {"policy": self.name} | ({"settings": self.settings} if self.settings else {})
+
+
+@dataclass(frozen=True)
+class Player:
+    client: envwire.Client
+    plan: Plan
+    patience: Patience
+
+    def play(self, policy: Policy, seed: int) -> tuple[RecordedEpisode, Notes]:
+        record = partial(self._record, policy, seed, time.time())
+        try:
+            episode = self._reset(seed)
+        except NoScore as failure:
+            return record("failed", {"failure": str(failure)}), Notes()
+
+        with episode:
+            attempt = Attempt(episode, self.plan, self.patience)
+            trouble = self._let_play(policy, attempt)
+        if attempt._last and attempt._last.done:
+            outcome, tags = "truncated" if attempt._last.truncated else "terminated", {}
+        elif cause := attempt._outage or trouble:
+            outcome, tags = "failed", {"failure": str(cause)}
+        else:
+            # It keeps its score, or a policy could raise its mean by leaving the hard episodes.
+            outcome, tags = "truncated", {"stopped": "by the policy, before the end"}
+        return record(outcome, tags, attempt), attempt.notes
+
+    def _reset(self, seed: int) -> envwire.Episode:
+        plan, expected = self.plan, self.plan.environment
+        reset = partial(
+            self.client.reset,
+            expected.name,
+            task=plan.task_for(seed),
+            seed=seed,
+            options=plan.options,
+        )
+        try:
+            episode = self.patience.persist(partial(_ask, reset))
+        except envwire.CallerError as error:
+            raise Hopeless(str(error)) from None
+        if episode.environment_version != expected.version:
+            raise Hopeless(
+                f"{expected.name} changed from version {expected.version} to"
+                f" {episode.environment_version}, whose scores are not comparable"
+            )
+        return episode
+
+    def _let_play(self, policy: Policy, attempt: Attempt) -> NoScore | None:
+        try:
+            policy.play(attempt)
+        except Hopeless:
+            raise
+        except NoScore as failure:
+            return failure
+        except (Exception, SystemExit) as error:
+            bug = NoScore("policy", describe(error))
+            if attempt.done:
+                self.patience.warn(f"after the end of an episode, {bug}")
+            return bug
+        return None
+
+    def _record(
+        self,
+        policy: Policy,
+        seed: int,
+        started_at: float,
+        outcome: Any,
+        tags: dict[str, str],
+        attempt: Attempt | None = None,
+    ) -> RecordedEpisode:
+        return RecordedEpisode(
+            episode_id=attempt._episode.id if attempt else "",
+            environment=self.plan.environment.name,
+            environment_version=self.plan.environment.version,
+            task=self.plan.task_for(seed),
+            seed=seed,
+            options_json=self.plan.options_json,
+            tags=policy.tags | tags,
+            first_observation=attempt._opening if attempt else RecordedObservation("", ""),
+            steps=attempt._steps if attempt else [],
+            reward=attempt.total_reward if attempt else 0.0,
+            outcome=outcome,
+            started_at=started_at,
+            ended_at=time.time(),
+        )
+
+
+def _ask(request: Callable[[], _T]) -> _T:
+    """Make a request. An error that the request did not deserve leaves no score."""
+    try:
+        return request()
+    except EnvwireError as error:
+        if error.retryable:
+            raise Passing("environment", str(error)) from None
+        if isinstance(error, envwire.InfrastructureError) or error.reason in _SESSION_GONE:
+            raise NoScore("environment", str(error)) from None
+        raise
+
+
+def _as_sent(action: Action) -> str:
+    _, value = action_field(action)
+    return (value if isinstance(value, bytes) else _encode(action_to_dict(value))).decode()
+
+
+def _recorded(observation: envwire.Observation) -> RecordedObservation:
+    data = observation.data
+    return RecordedObservation(observation.text, _encode(data).decode() if data else "")

@@ -1,0 +1,125 @@
+"""Turns what a model said into actions. A malformed one is passed on, so that it costs a step."""
+
+import json
+import re
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from envwire_envs.json_objects import parse_object
+
+_OBJECT_START = re.compile(r'\{\s*"')
+_MAX_OBJECT_STARTS = 50
+_decode_prefix = json.JSONDecoder().raw_decode
+
+
+class _Function(msgspec.Struct):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _Call(msgspec.Struct):
+    id: str | int | None = None
+    function: _Function | None = None
+
+
+class _Part(msgspec.Struct):
+    text: str = ""
+
+
+class _Message(msgspec.Struct):
+    content: str | list[_Part] | None = None
+    refusal: str | None = None
+    reasoning_content: Any = None
+    reasoning: Any = None
+    tool_calls: list[_Call] | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class _Completion(msgspec.Struct):
+    choices: list[_Choice]
+    usage: _Usage | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """`arguments` is None if they were no JSON object. `action` is what the environment is sent."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any] | None
+    action: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    reasoning: str
+    calls: list[ToolCall]
+    was_cut_off: bool
+    prompt_tokens: int
+    completion_tokens: int
+
+
+def read_reply(body: Any) -> Reply:
+    """Raise ValueError unless this is a chat completion that the endpoint saw to its end."""
+    try:
+        completion = msgspec.convert(body, _Completion)
+    except msgspec.ValidationError as error:
+        raise ValueError(error) from None
+    if not completion.choices or completion.choices[0].finish_reason in ("error", "abort"):
+        raise ValueError("the endpoint gave up")
+    choice, usage = completion.choices[0], completion.usage or _Usage()
+    message = choice.message
+    content = message.content or message.refusal or ""
+    reasoning = message.reasoning_content or message.reasoning
+    return Reply(
+        text=content if isinstance(content, str) else "".join(part.text for part in content),
+        reasoning=reasoning if isinstance(reasoning, str) else "",
+        calls=[_read_call(call) for call in message.tool_calls or ()],
+        was_cut_off=choice.finish_reason == "length",
+        prompt_tokens=usage.prompt_tokens or 0,
+        completion_tokens=usage.completion_tokens or 0,
+    )
+
+
+def find_action(text: str) -> str | None:
+    """Find the first JSON object, after any thinking, that names a tool."""
+    text = text.rpartition("</think>")[2]
+    if "<think>" in text:
+        return None
+    for start in islice(_OBJECT_START.finditer(text), _MAX_OBJECT_STARTS):
+        try:
+            found, end = _decode_prefix(text, start.start())
+        except (ValueError, RecursionError):
+            continue
+        if "action_type" in found:
+            return text[start.start() : end]
+        # Models that were trained on tool calls write them in this form whatever they are told.
+        arguments = found.get("arguments", found.get("parameters"))
+        if isinstance(found.get("name"), str) and arguments is not None:
+            return _read_call(_Call(function=_Function(found["name"], arguments))).action
+    return None
+
+
+def _read_call(call: _Call) -> ToolCall:
+    function = call.function or _Function()
+    name, given = function.name or "", function.arguments
+    text = given if isinstance(given, str) else json.dumps({} if given is None else given)
+    try:
+        arguments = parse_object(text.strip() or "{}")
+    except ValueError:
+        return ToolCall(str(call.id or ""), name, None, f"{json.dumps(name)[1:-1]}({text})")
+    action = {"action_type": name} | arguments | {"action_type": name}
+    return ToolCall(str(call.id or ""), name, arguments, msgspec.json.encode(action).decode())

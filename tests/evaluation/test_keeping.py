@@ -1,0 +1,114 @@
+"""What is kept when a run is stopped, and what is not left behind."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.command import COMMAND, run
+from tests.evaluation.scripted import HANG, calls, refuses
+from tests.expect import eventually
+
+FINISH = calls("finish")
+SUBMIT = calls("submit", '{"priority": "P1"}', "<b>Urgent</b>")
+
+
+def test_a_second_run_plays_only_what_has_no_score(evaluate, endpoint):
+    flags = ("--concurrency", 1, "--episodes")
+    assert evaluate(*flags, 3, model=endpoint(FINISH, refuses(400), FINISH)).status == 1
+    model = endpoint(FINISH)
+    result = evaluate(*flags, 4, model=model)
+    assert [episode["seed"] for episode in result.episodes] == [0, 1, 2, 1, 3]
+    assert (result.status, result.scores["scored"], len(model.requests)) == (0, 4, 2)
+    assert (result.scores["model"]["replies"], result.scores["gain"]["mean"]) == (4, -1.5)
+    assert evaluate(*flags, 2, model=model).scores["scored"] == 2
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize("lost", [1, 50])
+def test_a_line_that_was_cut_short_is_mended(evaluate, tmp_path, lost):
+    evaluate("--episodes", 2)
+    path = tmp_path / "episodes.jsonl"
+    path.write_bytes(path.read_bytes()[:-lost])
+    assert sorted(each["seed"] for each in evaluate("--episodes", 3).episodes) == [0, 1, 2]
+
+
+def test_episodes_of_another_run_are_not_mixed_in(evaluate, endpoint):
+    model = endpoint(FINISH)
+    evaluate(model=model)
+    for flags, difference in (
+        (("--model", "other"), "policy scripted, not other"),
+        (("--temperature", 1), "settings"),
+        (("--options", '{"a": 1}'), 'options none, not {"a": 1}'),
+    ):
+        result = evaluate(*flags, model=model)
+        assert f"line 1: played with {difference}" in result.err
+        assert (result.status, len(result.episodes)) == (1, 1)
+
+
+@pytest.mark.parametrize("content", ["notes", '{"id": 1}', '{"episode_id":"a","reward":1}'])
+def test_a_file_of_something_else_is_left_alone(evaluate, tmp_path, content):
+    path = tmp_path / "other.jsonl"
+    path.write_text(content)
+    assert "line 1: not an episode" in evaluate("--output", path).err
+    assert path.read_text() == content
+
+
+@pytest.fixture
+def private(tmp_path):
+    """Variables that put all that a run could leave behind into one empty folder."""
+    folder = tmp_path / "private"
+    folder.mkdir()
+    names = ("HOME", "TMPDIR", "XDG_DATA_HOME", "XDG_CACHE_HOME", "ENVWIRE_DATA_DIR")
+    return folder, os.environ | dict.fromkeys(names, str(folder))
+
+
+def test_its_own_server_takes_the_environments_settings_only(private, tmp_path):
+    folder, variables = private
+    bugs = tmp_path / "bugs.jsonl"
+    bugs.write_text(json.dumps({"id": "1", "title": "t", "answer": {"priority": "P3"}}))
+    variables |= {"ENVWIRE_TRIAGE_BUGS": str(bugs), "ENVWIRE_CLIENT_TLS": "1"}
+    variables |= dict.fromkeys(("ENVWIRE_TOKEN_FILE", "ENVWIRE_DB", "ENVWIRE_PORT"), "missing")
+    result = run("eval", "triage", "--task", "easy", "--json", env=variables, cwd=folder)
+    assert (result.returncode, json.loads(result.stdout)["reward"]["mean"]) == (0, 0.99)
+    assert list(folder.iterdir()) == []
+
+    bugs.unlink()
+    result = run("eval", "triage", env=variables)
+    assert result.returncode == 1
+    assert "bugs.jsonl: No such file" in result.stderr
+    assert list(folder.iterdir()) == []
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_finished_episodes_outlive_the_run_and_its_server_does_not(
+    endpoint, stack, private, tmp_path, number
+):
+    folder, variables = private
+    model = endpoint(SUBMIT, SUBMIT, SUBMIT, HANG)
+    output, report = tmp_path / "episodes.jsonl", tmp_path / "report.html"
+    flags = ["--model", "m", "--task", "easy", "-o", output, "--report", report, "--json"]
+    process = subprocess.Popen(
+        [*COMMAND, "eval", "triage", *flags],
+        env=variables | {"OPENAI_BASE_URL": model.url},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+    )
+    stack.callback(process.kill)
+    eventually(lambda: len(model.requests) == 11 and output.read_text().count("\n") == 3, 60)
+    assert list(folder.iterdir())
+
+    os.killpg(process.pid, number)
+    # The server holds the same standard error, so this also waits for its end.
+    out, err = process.communicate(timeout=50)
+    assert (output.read_text().count("\n"), list(folder.iterdir())) == (3, [])
+    assert b"Traceback" not in err
+    if number == signal.SIGINT:
+        scores = json.loads(out)
+        assert (process.returncode, scores["stopped"]) == (130, "interrupted")
+        assert (scores["scored"], scores["unscored"]) == (3, 0)
+        assert Path(report).read_text().count("&lt;b&gt;Urgent") == 3

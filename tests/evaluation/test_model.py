@@ -1,0 +1,230 @@
+"""A model behind a scripted endpoint."""
+
+import json
+import socket
+import threading
+
+import pytest
+
+from envwire_service.evaluation.endpoint import MAX_REPLY_BYTES
+from tests.evaluation.scripted import DROP, HANG, TRICKLE, Answer, call, calls, refuses, says
+
+FINISH = calls("finish")
+KEY = "sk-not-a-real-key/0123456789"
+
+
+def actions(result):
+    return [step["action"] for step in result.episodes[0]["steps"]]
+
+
+def test_tool_calls_are_steps_and_their_results_go_back(evaluate, endpoint):
+    model = endpoint(calls("add", '{"amount": 3}', "I will add."), FINISH)
+    flags = ("--temperature", 0, "--max-tokens", 9, "--extra-body", '{"top_k": 2}')
+    result = evaluate(*flags, model=model)
+    assert (result.status, result.scores["reward"]["mean"]) == (0, 3.5)
+    assert result.scores["model"]["completion_tokens"] == 14
+    assert result.episodes[0]["remarks"] == {"1": "I will add."}
+
+    request = model.requests[1]
+    assert [request[key] for key in ("temperature", "max_tokens", "top_k")] == [0, 9, 2]
+    assert request["tools"][0]["function"]["parameters"]["properties"]["amount"]
+    assert request["messages"][1:] == [
+        {"role": "user", "content": "0"},
+        {
+            "role": "assistant",
+            "content": "I will add.",
+            "tool_calls": [call("add", '{"amount": 3}', id="id-add")],
+        },
+        {"role": "tool", "tool_call_id": "id-add", "content": "3"},
+    ]
+    assert model.seen[0] == ("/v1/chat/completions", None)
+
+
+def test_a_model_without_tool_calls_writes_json(evaluate, endpoint):
+    model = endpoint(
+        says('Sure:\n```json\n{"action_type": "add", "amount": 2}\n```'),
+        says('{"action_type": "finish"}'),
+    )
+    result = evaluate("--action-format", "text", model=model)
+    assert result.scores["reward"]["mean"] == 2.5
+    request = model.requests[1]
+    assert "tools" not in request
+    assert "- add: Add to the total" in request["messages"][0]["content"]
+    assert "  - amount (integer, optional)" in request["messages"][0]["content"]
+    assert request["messages"][-1] == {"role": "user", "content": "2"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "explanation"),
+    [
+        (calls("add", '{"amount": '), "not a JSON object"),
+        (calls("add", "[1]"), "not a JSON object"),
+        (calls("add", '{"amount": "\\ud800"}'), "not a JSON object"),
+        (calls("add", '{"amount": "many"}'), "Expected `int`"),
+        (calls("subtract"), "unknown action_type"),
+        (says(tool_calls=[{}]), "unknown action_type"),
+        (says("I would rather not. \ud800"), "not a JSON object"),
+        (says(None, "length"), "not a JSON object"),
+    ],
+)
+def test_a_malformed_reply_costs_a_step_and_is_explained(evaluate, endpoint, reply, explanation):
+    model = endpoint(reply, FINISH)
+    result = evaluate(model=model)
+    assert (result.status, result.scores["reward"]["mean"], len(actions(result))) == (0, 0.5, 2)
+    said, answer = model.requests[1]["messages"][-2:]
+    assert explanation in answer["content"]
+    for each in said.get("tool_calls", ()):
+        assert isinstance(json.loads(each["function"]["arguments"]), dict)
+        assert each["id"] == answer["tool_call_id"] != ""
+
+
+def test_a_model_that_never_acts_is_scored_and_counted(evaluate, endpoint):
+    scores = evaluate(model=endpoint(says("Well, I", "length"))).scores
+    assert (scores["reward"]["mean"], scores["truncated"], scores["unscored"]) == (0, 1, 0)
+    assert scores["model"]["malformed_replies"] == scores["model"]["cut_off_replies"] == 2
+
+
+def test_calls_in_one_reply_run_in_order_until_the_end(evaluate, endpoint):
+    several = [call("add", {"amount": 2}), call("finish", ""), call("add")]
+    result = evaluate("--task", "long", model=endpoint(says(tool_calls=several)))
+    assert actions(result) == ['{"action_type":"add","amount":2}', '{"action_type":"finish"}']
+
+
+@pytest.mark.parametrize(
+    "trouble",
+    [
+        refuses(429),
+        refuses(503),
+        Answer(502, b"<html>Bad gateway</html>"),
+        Answer(200, b"\xff not JSON"),
+        Answer(200, b"[" * 100_000),
+        Answer(200, {"error": {"message": "overloaded"}}),
+        Answer(200, {"choices": []}),
+        says("Half a", "error"),
+        DROP,
+    ],
+)
+def test_trouble_that_passes_costs_no_step(evaluate, endpoint, trouble):
+    result = evaluate(model=endpoint(trouble, trouble, FINISH))
+    assert (result.status, actions(result)) == (0, ['{"action_type":"finish"}'])
+    assert result.err.count("retrying after endpoint: ") == 1
+
+
+@pytest.mark.parametrize("slowness", [HANG, TRICKLE])
+def test_a_late_reply_is_asked_for_again(evaluate, endpoint, slowness):
+    result = evaluate("--timeout", 0.3, model=endpoint(slowness, FINISH))
+    assert (result.status, result.scores["reward"]["mean"]) == (0, 0.5)
+    assert "no reply within 0.3 seconds" in result.err
+
+
+def test_pauses_grow_and_obey_retry_after(evaluate, endpoint, pauses):
+    script = [refuses(429), refuses(429, Retry_After="soon"), refuses(429, Retry_After="20")]
+    evaluate(model=endpoint(*script, refuses(429, Retry_After="999999"), FINISH))
+    assert all(1 <= a / b <= 1.25 for a, b in zip(pauses, (0.5, 1, 20, 300), strict=True))
+
+
+def test_a_rate_limit_spends_no_retry_while_others_get_through(evaluate, endpoint):
+    turn, limited = threading.Condition(), []
+
+    def answer(request):
+        """Refuse the second episode until the first has had its eight turns."""
+        with turn:
+            if len(request["messages"]) > 2 or not limited:
+                limited.append(False)
+                turn.notify_all()
+                return calls("add") if len(request["messages"]) < 200 else FINISH
+            if limited.count(True) == 4:
+                return FINISH
+            limited.append(True)
+            seen = len(limited)
+            turn.wait_for(lambda: len(limited) > seen + 1, 20)
+            return refuses(429)
+
+    flags = ("--task", "long", "--episodes", 2, "--retries", 1)
+    result = evaluate(*flags, model=endpoint(answer))
+    assert (limited.count(True), result.scores["scored"]) == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("outage", "requests"),
+    [(refuses(429), 2), (refuses(500), 2), (refuses(400), 1), (says("x" * MAX_REPLY_BYTES), 1)],
+)
+def test_an_outage_is_no_score(evaluate, endpoint, counter, outage, requests):
+    model = endpoint(calls("add"), *[outage] * requests, FINISH)
+    result = evaluate("--episodes", 2, "--concurrency", 1, "--retries", 1, model=model)
+    scores = result.scores
+    assert (result.status, scores["scored"], scores["reward"]["mean"]) == (1, 1, 0.5)
+    assert scores["failures"] == {"environment": 0, "endpoint": 1, "policy": 0}
+    assert [episode["outcome"] for episode in result.episodes] == ["failed", "terminated"]
+    assert counter.open == 0
+
+
+def test_a_lasting_outage_stops_the_run_and_keeps_what_was_scored(evaluate, endpoint):
+    model = endpoint(FINISH, FINISH, refuses(503, "down"))
+    result = evaluate("--episodes", 1000, "--concurrency", 1, model=model, table=True)
+    assert result.status == 1
+    assert result.err.endswith("envwire: 5 episodes in a row had no score\n")
+    assert "endpoint: HTTP 503: down" in result.out
+    assert result.out.splitlines()[2].split()[:2] == ["short", "0.500"]
+    assert len(result.episodes) < 20
+
+
+def test_a_full_context_ends_the_episode_with_what_it_earned(evaluate, endpoint):
+    full = refuses(400, "This model's maximum context length is 8 tokens.")
+    scores = evaluate(
+        "--episodes", 2, "--concurrency", 1, model=endpoint(calls("add"), full)
+    ).scores
+    assert (scores["reward"]["mean"], scores["truncated"], scores["unscored"]) == (1, 1, 1)
+    assert scores["model"]["full_contexts"] == 1
+
+
+@pytest.mark.parametrize(
+    ("refusal", "message"),
+    [
+        (refuses(401), "HTTP 401; set OPENAI_API_KEY"),
+        (refuses(404, "no such model"), "no such model; check --base-url and --model"),
+        (refuses(307, Location="/elsewhere"), "HTTP 307"),
+        (Answer(429, {"error": {"code": "insufficient_quota"}}), "insufficient_quota"),
+    ],
+)
+def test_a_wrong_setting_stops_the_run_at_once(evaluate, endpoint, refusal, message):
+    model = endpoint(refusal)
+    result = evaluate("--episodes", 50, "--concurrency", 1, model=model)
+    assert (result.status, result.out, len(model.requests)) == (1, "", 1)
+    assert message in result.err
+    assert result.err.count("\n") == 1
+
+
+def test_an_endpoint_that_was_never_there_is_not_waited_for(evaluate, pauses):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unheard.getsockname()[1]}/v1"
+        result = evaluate("--model", "m", "--base-url", f"{url}?key=hush")
+    assert result.err == (
+        f"envwire: the connection to {url}/chat/completions failed (Connection refused);"
+        " check --base-url\n"
+    )
+    assert pauses == []
+
+
+def test_the_key_goes_to_the_endpoint_and_nowhere_else(evaluate, endpoint, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\n")
+    escaped = json.dumps({"error": KEY}).replace("/", "\\/").encode()
+    model = endpoint(
+        Answer(500, escaped),
+        calls("pay", json.dumps({KEY: KEY}), text=KEY),
+        refuses(400, f"{'x' * 285} {KEY}"),
+        refuses(401, f"Incorrect key: {KEY[:12]}***"),
+    )
+    report = tmp_path / "report.html"
+    result = evaluate("--episodes", 2, "--concurrency", 1, "--report", report, model=model)
+    assert {authorization for _, authorization in model.seen} == {f"Bearer {KEY}"}
+    everything = f"{result}{report.read_text()}"
+    assert "[key]" in everything
+    assert KEY[:10] not in everything
+
+
+def test_a_key_that_cannot_be_sent_is_not_quoted(evaluate, endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\nmore")
+    result = evaluate(model=endpoint(FINISH))
+    assert result.err == "envwire: OPENAI_API_KEY holds a space or a character that no key has\n"

@@ -1,0 +1,152 @@
+"""Which episodes are played, and what counts as a score."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from envwire_envs import Task
+from envwire_envs.triage import Triage
+from envwire_service.evaluation import baseline
+from tests import counter as counting
+from tests.expect import eventually
+
+
+def policy(name):
+    return "--policy", f"tests.evaluation.policies:{name}"
+
+
+def test_a_policy_is_compared_with_the_baseline_on_the_same_episodes(evaluate):
+    flags = ("--policy", "examples.triage_policy:play", "--episodes", 30, "--seed", 5)
+    result = evaluate(*flags, env="triage")
+    scores = result.scores
+    assert sorted(episode["seed"] for episode in result.episodes) == list(range(5, 35))
+    assert [(task, each["scored"]) for task, each in scores["tasks"].items()] == [
+        ("easy", 10),
+        ("medium", 10),
+        ("hard", 10),
+    ]
+    reward, base, gain = (scores[name]["mean"] for name in ("reward", "baseline", "gain"))
+    assert reward > 0.9
+    assert gain == pytest.approx(reward - base)
+    assert 0 < scores["gain"]["margin"] < gain
+
+
+def test_the_triage_baseline_is_the_best_constant_answer(evaluate, monkeypatch):
+    monkeypatch.setattr(baseline, "SEARCH_SEEDS", 1000)
+    result = evaluate("--episodes", 1500, "--concurrency", 32, env="triage")
+    for task, documented in (("easy", 0.51), ("medium", 0.40), ("hard", 0.39)):
+        reward = result.scores["tasks"][task]["reward"]
+        assert reward["mean"] == pytest.approx(documented, abs=reward["margin"] + 0.005)
+    assert len({episode["steps"][0]["action"] for episode in result.episodes}) == 3
+
+
+def test_the_triage_baseline_follows_the_servers_own_bugs(evaluate, serve, tmp_path):
+    priorities = ["P3"] * 8 + ["P0", "P1"]
+    bugs = [
+        {"id": str(n), "title": "t", "answer": {"priority": priority, "labels": ["flaky"]}}
+        for n, priority in enumerate(priorities)
+    ]
+    path = tmp_path / "bugs.jsonl"
+    path.write_text("\n".join(map(json.dumps, bugs)))
+    server = serve({"mine": Triage(path)}, max_sessions=3)
+    flags = ("--task", "hard", "--options", '{"sampling": "natural"}', "--episodes", 20)
+    scores = evaluate(*flags, env="mine", on=server).scores
+    assert scores["baseline_policy"] == "submits the best constant answer (hard: P3, flaky)"
+    assert scores["scored"] == 20
+
+
+def test_another_environments_baseline_calls_each_tool_with_blanks(evaluate):
+    result = evaluate("--task", "long", "--retries", 0)
+    assert [json.loads(step["action"]) for step in result.episodes[0]["steps"]][:3] == [
+        {"action_type": "add"},
+        {"action_type": "wait"},
+        {"action_type": "say", "length": 0},
+    ]
+
+
+def test_a_baseline_that_fails_takes_nothing_from_the_policy(evaluate):
+    result = evaluate("--task", "long", *policy("finish"), table=True)
+    assert result.status == 0
+    assert "it has no score on 1 of these episodes" in result.out
+
+
+def test_few_episodes_sample_many_tasks_and_skip_the_ungraded(evaluate, serve):
+    many = counting.Counter()
+    many.tasks = [Task(id=str(n), max_steps=1, max_reward=n % 2) for n in range(400)]
+    server = serve({"many": many})
+    tasks = [int(t) for t in evaluate("--episodes", 40, env="many", on=server).scores["tasks"]]
+    assert len(tasks) == 40
+    assert all(task % 2 for task in tasks)
+    assert 10 < sum(task < 200 for task in tasks) < 30
+    assert "and 10 more" in evaluate("--episodes", 40, env="many", on=server, table=True).out
+    assert "its 400, such as 12" in evaluate("--task", "12x", env="many", on=server).err
+
+
+def test_what_a_policy_prints_does_not_spoil_the_json(evaluate):
+    result = evaluate(*policy("finish"))
+    assert (result.scores["reward"]["mean"], result.err) == (0.5, "a policy's own output\n")
+
+
+def test_a_policy_that_stops_early_keeps_its_score(evaluate, counter):
+    scores = evaluate(*policy("stop_early")).scores
+    assert (scores["reward"]["mean"], scores["truncated"], scores["unscored"]) == (1, 1, 0)
+    eventually(lambda: counter.open == 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "cause"),
+    [
+        ("crash", "policy", "policies.py:"),
+        ("peek", "policy", "no attribute 'seed'"),
+        ("swallow_an_outage", "environment", "no score after environment: "),
+    ],
+)
+def test_a_crash_is_no_score_and_is_blamed_on_its_source(evaluate, name, source, cause):
+    result = evaluate(*policy(name))
+    assert (result.status, result.scores["reward"]) == (1, None)
+    assert +Counter(result.scores["failures"]) == {source: 1}
+    assert cause in result.err
+
+
+def test_a_crash_after_the_end_is_shown_and_keeps_the_score(evaluate):
+    result = evaluate(*policy("crash_afterwards"))
+    assert (result.status, result.scores["reward"]["mean"]) == (0, 0.5)
+    assert "after the end of an episode, policy: raised CallerError" in result.err
+
+
+@pytest.mark.parametrize(("retries", "unscored"), [(1, 0), (0, 1)])
+def test_an_environments_outage_is_retried_and_never_scored(evaluate, counter, retries, unscored):
+    counter.outages = 5
+    scores = evaluate("--retries", retries).scores
+    assert (scores["failures"]["environment"], scores["scored"]) == (unscored, 1 - unscored)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--task", "HARD"), 'unknown task "HARD" for counter; choose from long, short'),
+        (("--options", "[1]"), "not a JSON object"),
+        (("--model", "m"), "--model needs --base-url or OPENAI_BASE_URL"),
+        (("--model", ""), "--model is empty"),
+        (("--model", "m", "--policy", "baseline"), "give either --model or --policy"),
+        (("--model", "m", "--base-url", "localhost:8000"), "the base URL is not valid"),
+        (("--model", "m", "--base-url", "http://me:hush@127.0.0.1:0"), "the base URL"),
+        (("--temperature", 1), "--temperature needs --model"),
+        (("--report", "missing/report.html"), "missing is not a folder"),
+        (("--policy", "best"), "write baseline or module:function"),
+        (("--policy", "no_such_module:play"), "no module no_such_module"),
+        (policy("asynchronous"), "is no policy; write a plain function"),
+        (policy("return_an_action"), "returned an action and took no step"),
+    ],
+)
+def test_a_mistake_is_explained_in_one_line(evaluate, flags, message):
+    result = evaluate(*flags)
+    assert (bool(result.status), result.out, result.err.count("\n")) == (True, "", 1)
+    assert message in result.err
+    assert "hush" not in result.err
+
+
+def test_the_server_explains_its_own_refusals(evaluate):
+    assert "choose" in evaluate(env="trage").err
+    assert "sampling" in evaluate("--options", '{"sampling": "odd"}', env="triage").err
