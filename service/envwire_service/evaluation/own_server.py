@@ -9,16 +9,14 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import IO
 
 from envwire_envs import DataError
 
 _STOP_SECONDS = 30
-# The user's settings for the environments apply, but not those for a deployment, nor the key.
-_NOT_INHERITED = re.compile(
-    r"ENVWIRE_(HOST|PORT|DATA_DIR|DB|WORKERS|(TOKEN|TLS|REPLICA|ADVERTISE|METRICS|DRAIN).*)"
-    r"|OPENAI_API_KEY"
-)
+# With the built-in environments' own, these are the settings of `serve` that shape an episode.
+_INHERITED = ("max_sessions", "session_ttl", "step_timeout")
 
 
 @contextmanager
@@ -28,7 +26,7 @@ def own_server() -> Iterator[str]:
         [sys.executable, "-m", __name__],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env={name: text for name, text in os.environ.items() if not _NOT_INHERITED.fullmatch(name)},
+        env={name: text for name, text in os.environ.items() if name != "OPENAI_API_KEY"},
         text=True,
         errors="replace",
         # Ctrl-C must not reach it, or the episodes in play would count as its failures.
@@ -67,6 +65,14 @@ def _pass_on(output: IO[str]) -> None:
 
 def _serve_until_input_ends() -> None:
     from envwire_service.cli import main
+    from envwire_service.cli.built_in import BuiltIn
+    from envwire_service.cli.commands import serve
+
+    inherited = {*_INHERITED, *(field.name for field in fields(BuiltIn))}
+    for setting in serve.command.params:
+        if setting.name not in inherited:
+            os.environ.pop(str(setting.envvar), None)
+    os.environ["ENVWIRE_DRAIN_TIMEOUT"] = "0"
 
     def watch(lifeline: int) -> None:
         os.read(lifeline, 1)

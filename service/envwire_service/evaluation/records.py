@@ -1,3 +1,5 @@
+"""The shape of a recorded episode."""
+
 from dataclasses import dataclass, field
 
 

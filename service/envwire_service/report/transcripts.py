@@ -4,7 +4,6 @@ import json
 import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Any
 
 from envwire_envs.json_objects import parse_object
@@ -95,6 +94,7 @@ def transcribe(episode: Any, baseline: float | None, remarks: Mapping[int, str])
 
 def _facts(episode: Any, baseline: float | None) -> list[tuple[str, str]]:
     parent, seconds = episode.parent_episode_id, episode.ended_at - episode.started_at
+    late = sorted(getattr(episode, "late_rewards", {}).items())
     return [
         ("episode", episode.episode_id),
         ("version", episode.environment_version),
@@ -103,7 +103,8 @@ def _facts(episode: Any, baseline: float | None) -> list[tuple[str, str]]:
         ("forked from", parent and f"{parent} after step {episode.inherited_steps}"),
         ("took", f"{seconds:.3g} s" if seconds < 100 else f"{seconds:,.0f} s"),
         ("baseline", "" if baseline is None else f"{baseline:g}"),
-        *islice(sorted(episode.tags.items()), _MAX_TAGS),
+        *((f"late reward: {name}", f"{value:g}") for name, value in late[:_MAX_TAGS]),
+        *sorted(episode.tags.items())[:_MAX_TAGS],
     ]
 
 
@@ -129,8 +130,10 @@ def _spell_out(action: str) -> tuple[str, str]:
 
 
 def _seen(observation: Any) -> str:
-    text: str = observation.text or observation.json
-    return text
+    """Fall back on the data, which the protocol holds as JSON and the client as a dict."""
+    if text := observation.text or getattr(observation, "json", ""):
+        return str(text)
+    return json.dumps(data) if (data := getattr(observation, "data", None)) else ""
 
 
 def _fair_share(lengths: Iterable[int]) -> int:
