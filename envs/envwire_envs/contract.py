@@ -60,12 +60,18 @@ class Observation:
 
 
 class Episode(ABC):
-    """One play of one task. Methods marked with `@tool` are what the policy can do."""
+    """One play of one task. Methods marked with `@tool` are what the policy can do.
+
+    With a constructor that takes the `Setup`, `--env` can serve it with no Environment.
+    """
 
     tools: ClassVar[Mapping[str, Tool]]
 
     steps_taken: int = 0
     """Kept by the server. During a step it includes that step."""
+
+    episode_id: str = ""
+    """The server gives a fork its own."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -96,7 +102,7 @@ class Episode(ABC):
         return {}
 
     def fork(self) -> "Episode | None":
-        """Return an independent copy, as it is now. The server sets its `steps_taken`.
+        """Return an independent copy, as it is now. The server sets its step count and id.
 
         With None, the server makes the copy by resetting and repeating the actions.
         """

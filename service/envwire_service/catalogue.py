@@ -1,14 +1,21 @@
 """The hosted environments and their tasks, as callers look them up and list them."""
 
 import json
+import math
+import threading
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from itertools import islice
+from typing import Any
 
 from envwire._errors import Reason, error_for, invalid
 from envwire.v1 import environment_pb2 as pb
 from envwire_envs import Environment, Task
+from envwire_service.lanes import Lane
+from envwire_service.meter import Meter
+from envwire_service.settings import Settings
+from envwire_service.threads import Spares, Threads
+from envwire_service.watchdog import MAX_STUCK_THREADS, Watchdog
 
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
@@ -21,16 +28,28 @@ _MAX_NAMED_CHOICES = 12
 class Hosted:
     """An environment under the name that it is served by, with the threads that it runs on."""
 
-    def __init__(self, name: str, environment: Environment, server_capacity: int) -> None:
+    def __init__(self, name: str, environment: Environment, settings: Settings) -> None:
         self.name = name
         self.environment = environment
-        self.max_sessions = min(environment.max_sessions or server_capacity, server_capacity)
-        self.pool = (
-            ThreadPoolExecutor(MAX_THREADS_PER_ENVIRONMENT, f"envwire-{name}")
-            if environment.blocking
-            else None
+        self.max_sessions = min(
+            environment.max_sessions or settings.max_sessions, settings.max_sessions
         )
+        self.threads = Threads(name, MAX_THREADS_PER_ENVIRONMENT)
+        self.spares = Spares(name)
+        timeout = environment.timeout or settings.step_timeout
+        is_watched = environment.blocking and math.isfinite(timeout)
+        self.watchdog = Watchdog[Any](timeout) if is_watched else None
+        self.meter = None if settings.metrics_port is None else Meter()
         self._tasks = {task.id: task for task in environment.tasks}
+
+    def new_turn(self) -> "Lane | threading.Lock":
+        """Make what keeps a new session's calls in order."""
+        if not self.environment.blocking:
+            return threading.Lock()
+        if self.watchdog and self.watchdog.is_swamped:
+            problem = f"{self.name} has {MAX_STUCK_THREADS:,} calls that never returned"
+            raise error_for(Reason.ENVIRONMENT_UNAVAILABLE, problem)
+        return Lane(self.threads, self.spares if self.environment.thread_per_episode else None)
 
     def task(self, task_id: str, seed: int) -> Task:
         if not task_id:
@@ -84,12 +103,11 @@ class Hosted:
 
 class Catalogue:
     def __init__(
-        self, environments: Mapping[str, Environment], off: Mapping[str, str], server_capacity: int
+        self, environments: Mapping[str, Environment], off: Mapping[str, str], settings: Settings
     ) -> None:
         self._off = off
         self._hosted = {
-            name: Hosted(name, environment, server_capacity)
-            for name, environment in environments.items()
+            name: Hosted(name, environment, settings) for name, environment in environments.items()
         }
 
     def __iter__(self) -> Iterator[Hosted]:

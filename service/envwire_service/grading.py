@@ -1,6 +1,5 @@
 """The Grade request: the code environment's grader, with no session."""
 
-import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol, runtime_checkable
 
@@ -8,6 +7,7 @@ from envwire._errors import Reason, error_for, invalid
 from envwire.v1.code_pb2 import GradeRequest, GradeResponse
 from envwire_envs import DataError, Unavailable
 from envwire_service.catalogue import MAX_THREADS_PER_ENVIRONMENT, Catalogue
+from envwire_service.faults import stopping
 from envwire_service.replies import Reply, WholeReply
 
 MAX_WAITING = 4096
@@ -23,7 +23,7 @@ class Grading:
 
     def __init__(self, catalogue: Catalogue) -> None:
         self._catalogue = catalogue
-        self._room = threading.Semaphore(MAX_WAITING)
+        self.unfinished: set[Future[Reply]] = set()
         self._pool = ThreadPoolExecutor(MAX_THREADS_PER_ENVIRONMENT, "envwire-grade")
 
     def submit(self, request: GradeRequest) -> Future[Reply]:
@@ -32,16 +32,17 @@ class Grading:
             raise error_for(
                 Reason.UNKNOWN_ENVIRONMENT, "this server's code environment cannot grade"
             )
-        if not self._room.acquire(blocking=False):
+        if len(self.unfinished) >= MAX_WAITING:
             raise error_for(Reason.SERVER_BUSY, f"{MAX_WAITING:,} grades are waiting")
         try:
             future = self._pool.submit(self._grade, grader, request)
         except RuntimeError:
-            raise error_for(Reason.SERVER_DRAINING, "the server is stopping") from None
-        future.add_done_callback(lambda _: self._room.release())
+            raise stopping() from None
+        self.unfinished.add(future)
+        future.add_done_callback(self.unfinished.discard)
         return future
 
-    def drain(self) -> None:
+    def cancel_waiting(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     def close(self) -> None:

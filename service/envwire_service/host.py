@@ -1,158 +1,209 @@
-"""Answers requests, whether they came in a unary call or on a stream."""
+"""Answers requests for this process's sessions, from unary calls and streams alike."""
 
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
-from envwire._errors import EnvwireError, Reason, error_for
+from envwire._errors import EnvwireError, Reason, error_for, invalid
 from envwire._wire import MAX_KEEP_ALIVE_IDS
 from envwire.v1 import environment_pb2 as pb
 from envwire.v1.code_pb2 import GradeRequest
+from envwire_service.branching import Branching, as_replay
 from envwire_service.catalogue import Catalogue
+from envwire_service.eventual import Eventual, attempt, then
+from envwire_service.faults import stopping
 from envwire_service.grading import Grading
-from envwire_service.lanes import Lane, then
+from envwire_service.history import diverged
+from envwire_service.lanes import Lane
 from envwire_service.play import Play
-from envwire_service.replies import CLOSED, Eventual, Reply, WholeReply
+from envwire_service.recording import Recordings
+from envwire_service.replies import CLOSED, WholeReply
+from envwire_service.resets import check_name
 from envwire_service.sessions import SessionTable
+from envwire_service.settings import Settings
+from envwire_service.turns import Method, Turns
 
-_MIN_REAPER_PAUSE, _MAX_REAPER_PAUSE = 0.01, 10.0
+Handlers: TypeAlias = Mapping[str, Callable[[Any], Eventual]]
+"""By the request's name in a stream item. They raise EnvwireError, as their futures may."""
+
+_MIN_REAPER_PAUSE, _MAX_REAPER_PAUSE = 0.01, 0.25
 
 
 class Host:
-    def __init__(self, catalogue: Catalogue, max_sessions: int, session_ttl: float) -> None:
-        self._catalogue = catalogue
-        self._grading = Grading(catalogue)
-        self.handlers: Mapping[str, Callable[[Any], Eventual]] = {
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        recordings: Recordings | None,
+        settings: Settings,
+    ) -> None:
+        self.catalogue = catalogue
+        self.recordings = recordings
+        self.grading = Grading(catalogue)
+        self.sessions: SessionTable[Play] = SessionTable(
+            capacity=settings.max_sessions,
+            caps={hosted.name: hosted.max_sessions for hosted in catalogue},
+            ttl=settings.session_ttl,
+            clock=time.monotonic,
+        )
+        self.draining = False
+        self.handlers: Handlers = {
             "list_environments": self._list_environments,
             "list_tasks": self._list_tasks,
+            "list_replicas": self._list_replicas,
             "reset": self._reset,
             "step": self._step,
             "state": self._state,
             "keep_alive": self._keep_alive,
             "close_session": self._close_session,
-            "grade": self._grading.submit,
+            "fork": self._fork,
+            "replay": self._replay,
+            "grade": self.grading.submit,
         }
-        """By the request's name in a stream item. They raise EnvwireError, as futures may."""
 
-        self._sessions: SessionTable[Play] = SessionTable(
-            capacity=max_sessions,
-            caps={hosted.name: hosted.max_sessions for hosted in self._catalogue},
-            ttl=session_ttl,
-            clock=time.monotonic,
-        )
-        self._draining = False
+        self._has_peers = bool(settings.peers)
+        self._turns = Turns(self.sessions)
+        self._branching = Branching(self.sessions, self._turns, self._new_play)
         self._closed = threading.Event()
         self._reaper = threading.Thread(target=self._reap, name="envwire-reaper", daemon=True)
         self._reaper.start()
 
     def may_block(self, request: Any) -> bool:
         """Say whether the reply to a request is likely to be a future."""
-        if isinstance(request, GradeRequest):
+        if isinstance(request, GradeRequest | pb.ReplayRequest | pb.ForkRequest):
             return True
         if isinstance(request, pb.ResetRequest):
-            return self._catalogue.find(request.environment).pool is not None
-        play = self._sessions.peek(getattr(request, "session_id", ""))
-        return play is not None and isinstance(play.turn, Lane)
+            is_checked = bool(request.episode_id) and self._is_recorded(request)
+            return is_checked or self.catalogue.find(request.environment).environment.blocking
+        play = self.sessions.peek(getattr(request, "session_id", ""))
+        return play is not None and (isinstance(play.turn, Lane) or play.recording is not None)
 
-    def drain(self) -> None:
-        """Refuse new sessions, and grades that have not begun."""
-        self._grading.drain()
-        self._draining = True
+    def fork_as_replay(self, request: pb.ForkRequest) -> Eventual:
+        return self._turns.take(self.sessions.hold(request.session_id), as_replay, request)
 
     def close(self) -> None:
-        """Let running steps finish, then close every episode and environment."""
+        """Let running steps finish, then close every episode."""
+        self.draining = True
+        self.grading.close()
+        while live := self.sessions.live():
+            wait([attempt(self._close_idle, self.sessions.hold(play.id)) for play in live])
         self._closed.set()
         self._reaper.join()
-        self._grading.close()
-        for session_id in self._sessions.live_ids():
-            with suppress(EnvwireError):
-                self._close(session_id)
-        for hosted in self._catalogue:
-            if hosted.pool:
-                hosted.pool.shutdown()
-            hosted.environment.close()
+        for hosted in self.catalogue:
+            hosted.threads.retire()
+            hosted.spares.close()
 
     def _list_environments(self, _: pb.ListEnvironmentsRequest) -> Eventual:
-        environments = [hosted.describe() for hosted in self._catalogue]
+        environments = [hosted.describe() for hosted in self.catalogue]
         return WholeReply(pb.ListEnvironmentsResponse(environments=environments))
 
     def _list_tasks(self, request: pb.ListTasksRequest) -> Eventual:
-        hosted = self._catalogue.find(request.environment)
+        hosted = self.catalogue.find(request.environment)
         return WholeReply(hosted.list_tasks(request.page_size, request.page_token))
 
-    def _reset(self, request: pb.ResetRequest) -> Eventual:
-        hosted = self._catalogue.find(request.environment)
-        play = Play(hosted, request)
-        if self._draining:
-            raise error_for(Reason.SERVER_DRAINING, "the server is stopping")
-        if request.previous_session_id:
-            closing = self._close(request.previous_session_id)
-            if isinstance(closing, Future):
-                return then(closing, partial(self._open, play))
-        return self._open(play)
+    def _list_replicas(self, _: pb.ListReplicasRequest) -> Eventual:
+        reply = pb.ListReplicasResponse()
+        reply.replicas.add(id=self.sessions.replica_id, ready=not self.draining)
+        return WholeReply(reply)
 
-    def _open(self, play: Play) -> Eventual:
-        held = self._sessions.open(play)
-        if held is not play and not held.answers(play):
-            self._sessions.release(held)
+    def _reset(self, request: pb.ResetRequest) -> Eventual:
+        return self._open(request, Play.start, self.sessions.ttl)
+
+    def _replay(self, request: pb.ReplayRequest) -> Eventual:
+        if not request.reset.HasField("seed"):
+            raise invalid("a Replay needs the episode's seed")
+        check_name("parent_episode_id", request.parent_episode_id)
+        version = self.catalogue.find(request.reset.environment).environment.version
+        if request.environment_version not in ("", version):
+            raise diverged(f"the version is now {version}, not {request.environment_version:.80}")
+        return self._open(request.reset, self._branching.replay, request)
+
+    def _open(self, request: pb.ResetRequest, start: Method, argument: Any) -> Eventual:
+        play = self._new_play(request, self._is_recorded(request))
+        if request.previous_session_id:
+            closing = self._close_session(
+                pb.CloseSessionRequest(session_id=request.previous_session_id)
+            )
+            if isinstance(closing, Future):
+                return then(closing, partial(self._check_and_admit, play, request, start, argument))
+        return self._check_and_admit(play, request, start, argument)
+
+    def _check_and_admit(
+        self, play: Play, request: pb.ResetRequest, start: Method, argument: Any
+    ) -> Eventual:
+        is_resend = self.sessions.knows_request
+        if self.draining and not is_resend(request.request_id):
+            raise stopping()
+        if play.recording and request.episode_id and not is_resend(request.request_id):
+            # A clash that was found only at the end would waste the whole rollout.
+            assert self.recordings is not None
+            check = self.recordings.store.check_unused(request.episode_id)
+            return then(check, lambda: check.result() or self._admit(play, start, argument))
+        return self._admit(play, start, argument)
+
+    def _admit(self, play: Play, start: Method, argument: Any) -> Eventual:
+        held = self.sessions.open(play)
+        if held is not play and held.request != play.request:
+            self.sessions.release(held)
             raise error_for(Reason.CONFLICT, "this request_id was used for a different Reset")
-        return self._in_turn(held, Play.start, self._sessions.ttl)
+        return self._turns.take(held, start, argument)
+
+    def _is_recorded(self, request: pb.ResetRequest) -> bool:
+        return request.record or (self.recordings is not None and self.recordings.record_all)
+
+    def _new_play(self, request: pb.ResetRequest, is_recorded: bool) -> Play:
+        hosted = self.catalogue.find(request.environment)
+        if not is_recorded:
+            return Play(hosted, request, None)
+        if not self.recordings:
+            raise invalid("this server has no recorder")
+        return Play(hosted, request, self.recordings.start())
 
     def _step(self, request: pb.StepRequest) -> Eventual:
-        return self._in_turn(self._sessions.hold(request.session_id), Play.step, request)
+        return self._turns.take(self.sessions.hold(request.session_id), Play.step, request)
 
     def _state(self, request: pb.StateRequest) -> Eventual:
-        return self._in_turn(self._sessions.hold(request.session_id), Play.state, request)
+        return self._turns.take(self.sessions.hold(request.session_id), Play.state, request)
+
+    def _fork(self, request: pb.ForkRequest) -> Eventual:
+        if self.draining:
+            raise stopping()
+        parent = self.sessions.hold(request.session_id)
+        return self._turns.take(parent, self._branching.fork, request)
 
     def _keep_alive(self, request: pb.KeepAliveRequest) -> Eventual:
         if len(request.session_ids) > MAX_KEEP_ALIVE_IDS:
             raise error_for(Reason.TOO_LARGE, f"name at most {MAX_KEEP_ALIVE_IDS:,} sessions")
-        ended = self._sessions.keep_alive(request.session_ids)
+        ended = self.sessions.keep_alive(request.session_ids)
         return WholeReply(pb.KeepAliveResponse(ended_session_ids=ended))
 
     def _close_session(self, request: pb.CloseSessionRequest) -> Eventual:
         try:
-            play = self._sessions.hold(request.session_id)
+            play = self.sessions.hold(request.session_id)
         except EnvwireError:
             return CLOSED
-        return self._in_turn(play, Play.close, None)
+        return self._turns.close(play, request.unused)
 
-    def _close(self, session_id: str) -> Eventual:
-        return self._close_session(pb.CloseSessionRequest(session_id=session_id))
-
-    def _in_turn(self, play: Play, method: Callable[[Play, Any], Reply], argument: Any) -> Eventual:
-        """Call a held session's method after the calls before it, then release the session."""
-        turn = play.turn
-        if not isinstance(turn, Lane):
-            turn.acquire()
-            try:
-                return method(play, argument)
-            finally:
-                self._sessions.release(play)
-                turn.release()
-        try:
-            return turn.submit(partial(self._call, play, method, argument))
-        except EnvwireError:
-            self._sessions.release(play)
-            raise
-
-    def _call(self, play: Play, method: Callable[[Play, Any], Reply], argument: Any) -> Reply:
-        try:
-            return method(play, argument)
-        finally:
-            self._sessions.release(play)
+    def _close_idle(self, play: Play) -> Eventual:
+        """Close a session for no caller. One that none ever named may be a resent Reset's twin."""
+        is_orphan = self._has_peers and bool(play.request_id) and not play.kept_alive
+        return self._turns.close(play, unused=is_orphan)
 
     def _reap(self) -> None:
-        sessions = self._sessions
+        sessions = self.sessions
         pause = 0.0
         while not self._closed.wait(min(max(pause, _MIN_REAPER_PAUSE), _MAX_REAPER_PAUSE)):
             while play := sessions.hold_expired():
                 # If the lane is full, the first request in it closes the episode.
                 with suppress(EnvwireError):
-                    self._in_turn(play, Play.close, None)
+                    self._close_idle(play)
+            for hosted in self.catalogue:
+                for play in hosted.watchdog.overdue() if hosted.watchdog else ():
+                    self._turns.time_out(play)
             sessions.forget_ended()
+            if self.recordings:
+                self.recordings.retry_if_due()
             pause = sessions.seconds_to_expiry()

@@ -1,73 +1,72 @@
-"""Ordered work for one session, on threads that many sessions share."""
+"""Ordered work for one session of a blocking environment."""
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 
 from envwire._errors import Reason, error_for
-from envwire_service.replies import Eventual, Reply
+from envwire_service.eventual import Eventual, promise, settle
+from envwire_service.replies import Reply
+from envwire_service.threads import Spares, Threads
 
 MAX_WAITING = 32
 
 
 class Lane:
-    """Runs work one piece at a time, in order. Waiting work holds no thread."""
+    """Runs work one piece at a time, in order. Waiting work holds no thread.
 
-    __slots__ = ("_lock", "_pool", "_waiting")
+    With `spares`, it all runs on one thread of the lane's own, until `give_back`.
+    """
 
-    def __init__(self, pool: Executor) -> None:
-        self._pool = pool
+    __slots__ = ("_lock", "_shared", "_spares", "_threads", "_waiting")
+
+    def __init__(self, shared: Threads, spares: Spares | None) -> None:
+        self._threads = self._shared = shared
+        self._spares = spares
         self._lock = threading.Lock()
-        self._waiting: list[tuple[Callable[[], Reply], Future[Reply]]] = []
+        self._waiting: list[tuple[Callable[[], Eventual], Future[Reply]]] = []
 
-    def submit(self, work: Callable[[], Reply]) -> Future[Reply]:
-        future = _uncancellable()
+    def submit(self, work: Callable[[], Eventual]) -> Future[Reply]:
+        future = promise()
         with self._lock:
             if len(self._waiting) >= MAX_WAITING:
                 raise error_for(
                     Reason.SERVER_BUSY, f"{MAX_WAITING} requests are waiting for this session"
                 )
             if not self._waiting:
-                self._pool.submit(self._drain)
+                self._start()
             self._waiting.append((work, future))
         return future
+
+    def take_over(self, substitute: Callable[[], Eventual]) -> None:
+        """Write off the thread of the running work, and answer that work by other means."""
+        with self._lock:
+            self._waiting[0] = substitute, self._waiting[0][1]
+            self._threads.write_off()
+            self._start()
+
+    def give_back(self) -> None:
+        if self._spares:
+            with self._lock:
+                self._spares.take_back(self._threads)
+                self._threads, self._spares = self._shared, None
+
+    def _start(self) -> None:
+        if self._spares and self._threads is self._shared:
+            self._threads = self._spares.lend()
+        try:
+            self._threads.run(self._drain)
+        except RuntimeError:
+            raise error_for(Reason.SERVER_BUSY, "the system allows no more threads") from None
 
     def _drain(self) -> None:
         # Work stays listed while it runs, so the list is empty only when no thread is here.
         with self._lock:
             work, future = self._waiting[0]
         while True:
-            try:
-                future.set_result(work())
-            except Exception as error:
-                future.set_exception(error)
+            settle(future, work)
             with self._lock:
                 del self._waiting[0]
                 if not self._waiting:
                     return
                 work, future = self._waiting[0]
-
-
-def then(first: Future[Reply], work: Callable[[], Eventual]) -> Future[Reply]:
-    """Run `work` once `first` is done, with no thread waiting for either."""
-    result = _uncancellable()
-
-    def follow(produce: Callable[[], Eventual]) -> None:
-        try:
-            reply = produce()
-        except Exception as error:
-            result.set_exception(error)
-            return
-        if isinstance(reply, Future):
-            reply.add_done_callback(lambda done: follow(done.result))
-        else:
-            result.set_result(reply)
-
-    first.add_done_callback(lambda _: follow(work))
-    return result
-
-
-def _uncancellable() -> Future[Reply]:
-    future: Future[Reply] = Future()
-    future.set_running_or_notify_cancel()
-    return future

@@ -4,8 +4,7 @@ A message of its own costs three times as much to build as one inside a batch, s
 Reset and Step are plain values until they are sent.
 """
 
-from concurrent.futures import Future
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 from google.protobuf.message import Message
@@ -16,6 +15,7 @@ from envwire_envs import Observation, Setup
 
 # No less than the numbers, flags and tags of a reply take.
 _FIXED_BYTES = 64
+_M = TypeVar("_M", bound=Message)
 
 to_json = msgspec.json.Encoder().encode
 
@@ -25,10 +25,6 @@ class Reply(Protocol):
     """At least its size on the wire."""
 
     def write(self, response: Any) -> None: ...
-
-
-Eventual: TypeAlias = Reply | Future[Reply]
-"""A reply, which is a future if a blocking environment has to make it."""
 
 
 class Oversized(ValueError):
@@ -41,10 +37,10 @@ class WholeReply:
 
     __slots__ = ("_serialised", "size")
 
-    def __init__(self, response: Message) -> None:
+    def __init__(self, response: Message, limit: int = MAX_ITEM_BYTES) -> None:
         self._serialised = response.SerializeToString()
         self.size = len(self._serialised) + _FIXED_BYTES
-        if self.size > MAX_ITEM_BYTES:
+        if self.size > limit:
             raise Oversized(self.size)
 
     def write(self, response: Message) -> None:
@@ -57,22 +53,22 @@ class StepReply:
     `payload_field` is the arm of `Observation.payload` to fill, if any.
     """
 
-    __slots__ = ("_json", "_text", "_typed", "index", "reward", "size", "terminated", "truncated")
+    __slots__ = ("_typed", "index", "json", "reward", "size", "terminated", "text", "truncated")
 
     def __init__(self, index: int, observation: Observation, payload_field: str | None) -> None:
         self.index = index
         self.reward = float(observation.reward)
         self.terminated = bool(observation.terminated)
         self.truncated = bool(observation.truncated)
-        self._text = observation.text.encode()
-        self._json = self._typed = b""
+        self.text = observation.text.encode()
+        self.json = self._typed = b""
         if payload_field and (data := observation.data) is not None:
             if payload_field == "json":
-                self._json = to_json(data)
+                self.json = to_json(data)
             else:
                 fields: dict[str, Any] = {payload_field: data}
                 self._typed = pb.Observation(**fields).SerializeToString()
-        self.size = len(self._text) + len(self._json) + len(self._typed) + _FIXED_BYTES
+        self.size = len(self.text) + len(self.json) + len(self._typed) + _FIXED_BYTES
         if self.size > MAX_ITEM_BYTES:
             raise Oversized(self.size)
 
@@ -86,26 +82,26 @@ class StepReply:
         self.write_observation(response.observation)
 
     def write_observation(self, observation: Any) -> None:
-        observation.text = self._text
-        if self._json:
-            observation.json = self._json
+        observation.text = self.text
+        if self.json:
+            observation.json = self.json
         elif self._typed:
             observation.MergeFromString(self._typed)
 
 
 class ResetReply:
-    __slots__ = ("_first", "_session_id", "_setup", "_ttl", "_version", "size")
+    __slots__ = ("_session_id", "_setup", "_ttl", "_version", "latest", "size")
 
     def __init__(
-        self, session_id: str, setup: Setup, version: str, ttl: float, first: StepReply
+        self, session_id: str, setup: Setup, version: str, ttl: float, latest: StepReply
     ) -> None:
         self._session_id = session_id
         self._setup = setup
         self._version = version
         self._ttl = ttl
-        self._first = first
+        self.latest = latest
         names = len(session_id) + len(setup.episode_id) + len(setup.task.id) + len(version)
-        self.size = first.size + 4 * names
+        self.size = latest.size + 4 * names
         if self.size > MAX_ITEM_BYTES:
             raise Oversized(self.size)
 
@@ -118,7 +114,27 @@ class ResetReply:
         response.environment_version = self._version
         response.ttl_seconds = self._ttl
         response.max_steps = setup.task.max_steps
-        self._first.write_observation(response.observation)
+        self.latest.write_observation(response.observation)
+
+
+class ReplayReply:
+    def __init__(self, session: ResetReply, last: StepReply | None, total_reward: float) -> None:
+        self._session = session
+        self._last = last
+        self._total_reward = total_reward
+        self.size = session.size + _FIXED_BYTES
+
+    def write(self, response: pb.ReplayResponse) -> None:
+        self._session.write(response.session)
+        response.total_reward = self._total_reward
+        if last := self._last:
+            response.step_count = last.index + 1
+            response.terminated, response.truncated = last.terminated, last.truncated
+
+
+def read(reply: Reply, message_class: type[_M]) -> _M:
+    reply.write(message := message_class())
+    return message
 
 
 CLOSED = WholeReply(pb.CloseSessionResponse())

@@ -57,5 +57,9 @@ def _check_sizes(request: pb.ResetRequest, size: int) -> None:
         *(("a tag", text) for tag in request.tags.items() for text in tag),
     ]
     for field, name in names:
-        if len(name) > MAX_NAME_LENGTH:
-            raise invalid(f"{field} is longer than {MAX_NAME_LENGTH} characters")
+        check_name(field, name)
+
+
+def check_name(field: str, name: str) -> None:
+    if len(name) > MAX_NAME_LENGTH:
+        raise invalid(f"{field} is longer than {MAX_NAME_LENGTH} characters")

@@ -3,76 +3,108 @@
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
-from typing import Any, NoReturn
+from typing import Any
 
 import grpc
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
-from envwire._errors import ERROR_TRAILER, REASON_TRAILER, Reason, error_for, to_wire
-from envwire._wire import SERVICE, VERSION_HEADER
+from envwire._errors import Reason, error_for
+from envwire._wire import DIRECT, FORWARDED, PEERS_HEADER, SERVICE, VERSION_HEADER
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.faults import as_envwire_error, parse
-from envwire_service.host import Host
-from envwire_service.replies import Eventual
+from envwire_service.access import Access, Caller, for_agents
+from envwire_service.eventual import Eventual
+from envwire_service.faults import abort, parse, set_status
+from envwire_service.host import Handlers, Host
+from envwire_service.replicas import Router
+from envwire_service.replies import read
+from envwire_service.settings import Settings
 from envwire_service.stream import Stream
+from envwire_service.tokens import Role
 
 UNARY_THREADS = 256
-# Unary calls that wait for a blocking environment leave the other threads to those that do not.
+# Unary calls that wait for something leave the other threads to those that do not.
 MAX_WAITING_UNARY_CALLS = UNARY_THREADS - 32
+# Peers have streams of their own, or two full replicas could not serve each other's callers.
+MAX_PEER_STREAMS = 512
 # A refusal needs a thread too.
 _SPARE_STREAM_THREADS = 8
-
-_CODES = {code.value[0]: code for code in grpc.StatusCode}
+# A client can do without its direct streams, so they leave room for other clients' first ones.
+_DIRECT_SHARE = 0.75
 
 
 class EnvironmentRpc:
-    def __init__(self, host: Host, max_streams: int) -> None:
+    def __init__(
+        self, host: Host, router: Router | None, access: Access, settings: Settings
+    ) -> None:
         self._host = host
-        self._max_streams = max_streams
-        self._stream_slots = threading.Semaphore(max_streams)
+        self._router = router
+        self._may_block = (router or host).may_block
+        self._access = access
+        self._max_streams = settings.max_streams
+        self._lock = threading.Lock()
+        self._streams: set[Stream] = set()
+        self._peer_streams: set[Stream] = set()
         self._waiting_slots = threading.Semaphore(MAX_WAITING_UNARY_CALLS)
-        self._headers = ((VERSION_HEADER, version("envwire")),)
-        self.stream_pool = ThreadPoolExecutor(max_streams + _SPARE_STREAM_THREADS, "envwire-stream")
+        self._headers = [(VERSION_HEADER, version("envwire"))]
+        threads = settings.max_streams + _SPARE_STREAM_THREADS
+        if router:
+            self._headers.append((PEERS_HEADER, "1"))
+            threads += MAX_PEER_STREAMS
+        self.stream_pool = ThreadPoolExecutor(threads, "envwire-stream")
 
     def handler(self) -> grpc.GenericRpcHandler:
         stream = on_pool(self._stream, self.stream_pool)
         # gRPC then passes a function that any thread can send with, and None ends the call.
         stream.experimental_non_blocking = True
         methods: dict[str, Any] = {"Stream": grpc.stream_stream_rpc_method_handler(stream)}
-        for field, handle in self._host.handlers.items():
+        for field in self._host.handlers:
             name = field.title().replace("_", "")
             method = pb.DESCRIPTOR.services_by_name["EnvironmentService"].methods_by_name[name]
             request, response = map(GetMessageClass, (method.input_type, method.output_type))
-            call = partial(self._unary, handle, request, response)
+            call = partial(self._unary, field, request, response)
             methods[name] = grpc.unary_unary_rpc_method_handler(call)
         return grpc.method_handlers_generic_handler(SERVICE, methods)
 
+    def end_idle_streams(self) -> None:
+        """Have every stream take no more items, and end once it has answered those that it has."""
+        with self._lock:
+            streams = self._streams | self._peer_streams
+        for stream in streams:
+            stream.end_if_idle()
+
+    def _handlers_for(self, caller: Caller) -> Handlers:
+        handlers = self._router.handlers_for(caller) if self._router else self._host.handlers
+        return for_agents(handlers) if caller.role is Role.AGENT else handlers
+
     def _unary(
         self,
-        handle: Callable[[Any], Eventual],
+        field: str,
         request_class: type[Message],
         response_class: type[Message],
         request: bytes,
         context: grpc.ServicerContext,
     ) -> bytes:
         try:
+            caller = self._access.identify(context.invocation_metadata())
+            handle = self._handlers_for(caller)[field]
             message = parse(request_class, request)
-            if not self._host.may_block(message):
-                return _serialise(handle(message), response_class())
+            if not self._may_block(message):
+                return _serialise(handle(message), response_class, context)
             if not self._waiting_slots.acquire(blocking=False):
                 raise error_for(
                     Reason.SERVER_BUSY,
                     f"{MAX_WAITING_UNARY_CALLS} unary calls are waiting; resend, or use Stream",
                 )
             try:
-                return _serialise(handle(message), response_class())
+                return _serialise(handle(message), response_class, context)
             finally:
                 self._waiting_slots.release()
         except Exception as error:
-            _abort(context, error)
+            abort(context, error)
 
     def _stream(
         self,
@@ -80,19 +112,39 @@ class EnvironmentRpc:
         context: grpc.ServicerContext,
         send: Callable[[bytes | None], None],
     ) -> None:
-        if not self._stream_slots.acquire(blocking=False):
-            problem = f"all {self._max_streams} streams are open; share clients, or use unary calls"
-            _abort(context, error_for(Reason.SERVER_BUSY, problem))
+        def end(error: Exception | None) -> None:
+            if error:
+                set_status(context, error)
+            send(None)
+
         try:
-            context.send_initial_metadata(self._headers)
-            Stream(self._host, send).serve(requests)
+            caller = self._access.identify(context.invocation_metadata())
+            stream = Stream(self._handlers_for(caller), self._may_block, send, end)
+            with self._admitted(stream, caller.route):
+                context.send_initial_metadata(tuple(self._headers))
+                stream.serve(requests, self._access.rechecker(caller))
         except grpc.RpcError:
             return
         except Exception as error:
-            _abort(context, error)
+            end(error)
+
+    @contextmanager
+    def _admitted(self, stream: Stream, route: str) -> Iterator[None]:
+        if route == FORWARDED and self._router:
+            streams, limit = self._peer_streams, MAX_PEER_STREAMS
+        else:
+            share = _DIRECT_SHARE if route == DIRECT else 1
+            streams, limit = self._streams, int(self._max_streams * share)
+        with self._lock:
+            if len(streams) >= limit:
+                problem = f"all {limit} streams are open; share clients, or use unary calls"
+                raise error_for(Reason.SERVER_BUSY, problem)
+            streams.add(stream)
+        try:
+            yield
         finally:
-            self._stream_slots.release()
-        send(None)
+            with self._lock:
+                streams.remove(stream)
 
 
 def on_pool(behaviour: Callable[..., Any], pool: ThreadPoolExecutor) -> Any:
@@ -102,15 +154,14 @@ def on_pool(behaviour: Callable[..., Any], pool: ThreadPoolExecutor) -> Any:
     return handler
 
 
-def _serialise(reply: Eventual, response: Message) -> bytes:
-    (reply.result() if isinstance(reply, Future) else reply).write(response)
-    return response.SerializeToString()
-
-
-def _abort(context: grpc.ServicerContext, cause: Exception) -> NoReturn:
-    error = as_envwire_error(cause)
-    wire = to_wire(error)
-    context.set_trailing_metadata(
-        ((ERROR_TRAILER, wire.SerializeToString()), (REASON_TRAILER, f"REASON_{error.reason.name}"))
-    )
-    context.abort(_CODES[wire.code], wire.message)
+def _serialise(reply: Eventual, response_class: type[Message], context: Any) -> bytes:
+    if isinstance(reply, Future):
+        # The work goes on and its reply is kept, but a caller who has left needs no thread.
+        ready = threading.Event()
+        reply.add_done_callback(lambda _: ready.set())
+        if reply.done() or context.add_callback(ready.set):
+            ready.wait()
+        if not reply.done():
+            raise error_for(Reason.DEADLINE_EXCEEDED, "the caller stopped waiting")
+        reply = reply.result()
+    return read(reply, response_class).SerializeToString()

@@ -1,74 +1,90 @@
 """The gRPC server, assembled."""
 
-import os
-import socket
+import logging
+import time
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from contextlib import ExitStack
+from typing import Any, Self
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from envwire._wire import MAX_MESSAGE_BYTES, PING_OPTIONS, SERVICE
-from envwire_envs import Environment
+from envwire_envs import DataError, Environment
 from envwire_service import defaults
+from envwire_service.access import Access
 from envwire_service.catalogue import Catalogue
+from envwire_service.health import Health
 from envwire_service.host import Host
+from envwire_service.listening import listen, server_credentials
+from envwire_service.recording import Recordings, Store
+from envwire_service.replicas import Peers, Router
 from envwire_service.rpc import UNARY_THREADS, EnvironmentRpc, on_pool
+from envwire_service.settings import Settings
+from envwire_service.tokens import Tokens
 
 MAX_QUEUED_CALLS = 8192
+# Long enough for the resend of a last step, and for balancers to notice that we are not ready.
+LINGER_SECONDS = 2.0
 
-_STOP_GRACE_SECONDS = 0.2
+_STOP_GRACE_SECONDS = 2.0
 _OPTIONS = (
     *PING_OPTIONS,
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # Otherwise a second server shares the port in silence, and gets calls for our sessions.
     ("grpc.so_reuseport", 0),
 )
+_log = logging.getLogger(__name__)
 
 
 class Server:
-    """Serves environments by name, from construction until `stop`, which also closes them.
+    """Serves environments by name, from construction until `stop`.
 
-    Port 0 picks a free one; `address` tells which. Raises OSError if it cannot listen.
-    `off` names environments that could not be set up, with the reason to give their callers.
+    It closes the environments and the recorder when it stops, or if it cannot start. It raises
+    OSError if it cannot listen, and DataError for a bad setting.
+
+    Args:
+        off: Environments that could not be set up, with the reason to give their callers.
+        settings: `envwire serve`'s flags, such as `max_sessions`. With port 0, see `address`.
     """
 
     def __init__(
         self,
         environments: Mapping[str, Environment],
         *,
-        host: str = defaults.HOST,
-        port: int = defaults.PORT,
-        max_sessions: int = defaults.MAX_SESSIONS,
-        session_ttl: float = defaults.SESSION_TTL,
-        max_streams: int = defaults.MAX_STREAMS,
+        recorder: Store | None = None,
         off: Mapping[str, str] | None = None,
+        **settings: Any,
     ) -> None:
-        self._pools = [ThreadPoolExecutor(UNARY_THREADS, "envwire-unary")]
-        self._grpc = grpc.server(
-            self._pools[0], options=_OPTIONS, maximum_concurrent_rpcs=max_streams + MAX_QUEUED_CALLS
-        )
-        self.address = _listen(self._grpc, host, port)
+        self.health_address: str | None = None
+        self.metrics_address: str | None = None
+        with ExitStack() as self._stack:
+            recordings = Recordings(recorder, settings.get("record", False)) if recorder else None
+            if recordings:
+                self._stack.callback(recordings.close)
+            for environment in environments.values():
+                self._stack.callback(environment.close)
+            self._settings = Settings(**settings)
+            self._start(Catalogue(environments, off or {}, self._settings), recordings)
+            self._stack = self._stack.pop_all()
 
-        self._host = Host(
-            Catalogue(environments, off or {}, max_sessions), max_sessions, session_ttl
-        )
-        rpc = EnvironmentRpc(self._host, max_streams)
-        self._pools.append(rpc.stream_pool)
-        self._grpc.add_generic_rpc_handlers([rpc.handler()])
-        self._health = self._add_health()
-        self._add_reflection()
-        self._grpc.start()
+    def drain(self, timeout: float = defaults.DRAIN_TIMEOUT) -> None:
+        """Take no new sessions, and return once the live ones have ended or the time is up."""
+        started, sessions = time.monotonic(), self._host.sessions
+        self._stop_admitting()
+        _log.info("draining %d sessions, for at most %g s", len(sessions), timeout)
+        while len(sessions) and time.monotonic() - started < timeout:
+            time.sleep(0.02)
+        if left := len(sessions):
+            _log.warning("%d sessions did not end in time", left)
+        is_balanced = self._settings.peers or self.health_address
+        quiet_since = max(sessions.last_ending, started) if is_balanced else sessions.last_ending
+        time.sleep(max(0, min(timeout, quiet_since + LINGER_SECONDS - time.monotonic())))
 
     def stop(self) -> None:
-        self._health.enter_graceful_shutdown()
-        self._host.drain()
-        self._grpc.stop(_STOP_GRACE_SECONDS).wait()
-        for pool in self._pools:
-            pool.shutdown()
-        self._host.close()
+        self._stack.close()
 
     def __enter__(self) -> Self:
         return self
@@ -76,36 +92,92 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
-    def _add_health(self) -> health.HealthServicer:
-        servicer = health.HealthServicer()
-        servicer.set(SERVICE, health_pb2.HealthCheckResponse.SERVING)
-        servicer.Check = on_pool(servicer.Check, self._pool("health", 4))  # type: ignore[method-assign]
-        health_pb2_grpc.add_HealthServicer_to_server(servicer, self._grpc)
-        return servicer
+    def _start(self, catalogue: Catalogue, recordings: Recordings | None) -> None:
+        settings, later = self._settings, self._stack.callback
+        _check_recorder(settings, recordings)
+        tokens = Tokens(settings.token_file) if settings.token_file else None
+        if tokens:
+            later(tokens.close)
+        access = Access(tokens)
+        self._host = host = Host(catalogue, recordings, settings)
+        later(host.close)
+        peers = Peers(settings, host.sessions.replica_id) if settings.peers else None
+        if peers:
+            later(peers.close)
 
-    def _add_reflection(self) -> None:
-        servicer = reflection.ReflectionServicer(
-            [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        self._health = Health(host.sessions.replica_id, peers.hear if peers else None)
+        self._health.Check = on_pool(self._health.Check, self._pool("health", 4))  # type: ignore[method-assign]
+        server = grpc.server(
+            self._pool("unary", UNARY_THREADS),
+            interceptors=[access] if tokens else None,
+            options=_OPTIONS,
+            maximum_concurrent_rpcs=settings.max_streams + MAX_QUEUED_CALLS,
         )
+        rpc = EnvironmentRpc(host, Router(host, peers) if peers else None, access, settings)
+        later(rpc.stream_pool.shutdown, wait=False)
+        server.add_generic_rpc_handlers([rpc.handler()])
+        services = [SERVICE, health.SERVICE_NAME]
+        if recordings:
+            server.add_generic_rpc_handlers([recordings.store.rpc_handler()])
+            services.append("envwire.v1.RecorderService")
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        self._add_reflection(server, services)
+        self.address = listen(
+            server, settings.host, settings.port, "--port", server_credentials(settings)
+        )
+        server.start()
+        later(self._stop_serving, server, rpc)
+
+        self._open_side_ports(peers)
+        if peers:
+            peers.start()
+        self._health.set_ready(True)
+
+    def _open_side_ports(self, peers: Peers | None) -> None:
+        settings = self._settings
+        if settings.health_port is not None:
+            probes = grpc.server(self._pool("probes", 4), options=_OPTIONS)
+            health_pb2_grpc.add_HealthServicer_to_server(self._health, probes)
+            self.health_address = listen(
+                probes, settings.host, settings.health_port, "--health-port"
+            )
+            probes.start()
+            self._stack.callback(lambda: probes.stop(None).wait())
+        if settings.metrics_port is not None:
+            from envwire_service.metrics import Metrics
+
+            metrics = Metrics(self._host, peers, settings.host, settings.metrics_port)
+            self.metrics_address = metrics.address
+            self._stack.callback(metrics.close)
+
+    def _add_reflection(self, server: grpc.Server, services: list[str]) -> None:
+        servicer = reflection.ReflectionServicer([*services, reflection.SERVICE_NAME])
         servicer.ServerReflectionInfo = on_pool(  # type: ignore[method-assign]
             servicer.ServerReflectionInfo, self._pool("reflection", 32)
         )
-        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(servicer, self._grpc)
+        reflection_pb2_grpc.add_ServerReflectionServicer_to_server(servicer, server)
 
     def _pool(self, name: str, threads: int) -> ThreadPoolExecutor:
-        self._pools.append(ThreadPoolExecutor(threads, f"envwire-{name}"))
-        return self._pools[-1]
+        pool = ThreadPoolExecutor(threads, f"envwire-{name}")
+        self._stack.callback(pool.shutdown, wait=False)
+        return pool
+
+    def _stop_admitting(self) -> None:
+        self._host.draining = True
+        self._health.set_ready(False)
+
+    def _stop_serving(self, server: grpc.Server, rpc: EnvironmentRpc) -> None:
+        """Take no more requests, and give those that are running a moment to be answered."""
+        self._stop_admitting()
+        self._host.grading.cancel_waiting()
+        stopped = server.stop(_STOP_GRACE_SECONDS)
+        while not stopped.is_set():
+            rpc.end_idle_streams()
+            stopped.wait(0.01)
 
 
-def _listen(server: grpc.Server, host: str, port: int) -> str:
-    host = host.strip("[]")
-    name = f"[{host}]" if ":" in host else host
-    try:
-        # gRPC logs the cause of a failure and raises without it, so try with a plain socket first.
-        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        socket.create_server(address, family=family).close()
-        return f"{name}:{server.add_insecure_port(f'{name}:{port}')}"
-    except (OSError, RuntimeError, UnicodeError) as error:
-        number = getattr(error, "errno", None) or 0
-        cause = os.strerror(number) if number > 0 else getattr(error, "strerror", error)
-        raise OSError(f"cannot listen on {name}:{port}: {cause}") from None
+def _check_recorder(settings: Settings, recordings: Recordings | None) -> None:
+    if settings.record and not recordings:
+        raise DataError("recording every episode needs a recorder")
+    if settings.peers and recordings and not recordings.store.shareable:
+        raise DataError("replicas cannot share --db memory://; use a file or PostgreSQL")

@@ -1,20 +1,30 @@
 """The session table: which sessions are live, for how long, and what is known of ended ones."""
 
+import math
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from envwire._errors import EnvwireError, Reason, error_for
 from envwire_service.entropy import TOKEN_LENGTH, token
 
-_BOOT_LENGTH = 8
+_REPLICA_ID_LENGTH = 12
 
 
 class Session:
     """What the table knows of a session. A subclass holds the episode."""
 
-    __slots__ = ("ending", "environment", "id", "idle_since", "request_id", "size", "users")
+    __slots__ = (
+        "ending",
+        "environment",
+        "id",
+        "idle_since",
+        "kept_alive",
+        "request_id",
+        "size",
+        "users",
+    )
 
     def __init__(self, environment: str, request_id: str) -> None:
         self.environment = environment
@@ -23,6 +33,7 @@ class Session:
         self.users = 0
         self.idle_since = 0.0
         self.size = 0
+        self.kept_alive = False
         self.ending: Reason | None = None
         """Set by the session's holder to end it, and by the table when it expires."""
 
@@ -63,28 +74,27 @@ class SessionTable(Generic[_S]):
         self._ended_bytes = 0
         self._by_request: dict[str, _S] = {}
         self._counts = dict.fromkeys(caps, 0)
-        self._boot = token()[:_BOOT_LENGTH]
+        self.replica_id = token()[:_REPLICA_ID_LENGTH]
+        self.expired = 0
+        self.forgotten_early = 0
+        self.last_ending = -math.inf
 
     def open(self, session: _S) -> _S:
-        """Admit and hold a session, or hold the live one that has the same request id."""
+        """Admit and hold a session, or hold the live or finished one with the same request id."""
         with self._lock:
             if earlier := self._by_request.get(session.request_id):
                 earlier.users += 1
                 return earlier
-            name = session.environment
-            if len(self._live) >= self._capacity:
-                raise _full(f"all {self._capacity} sessions are in use")
-            if self._counts[name] >= self._caps[name]:
-                raise _full(f"all {self._caps[name]} {name} sessions are in use")
-
-            session.id = f"{self._boot}.{token()}"
-            session.users = 1
-            session.idle_since = self._clock()
-            self._live[session.id] = session
-            self._counts[name] += 1
-            if session.request_id:
-                self._by_request[session.request_id] = session
+            self._check_room(session.environment, 1)
+            self._admit(session)
             return session
+
+    def open_all(self, sessions: Sequence[_S]) -> None:
+        """Admit and hold new sessions of one environment: all of them, or none."""
+        with self._lock:
+            self._check_room(sessions[0].environment, len(sessions))
+            for session in sessions:
+                self._admit(session)
 
     def hold(self, session_id: str) -> _S:
         """Find a session that is live or still remembered."""
@@ -92,16 +102,23 @@ class SessionTable(Generic[_S]):
             if session := self._live.get(session_id) or self._ended.get(session_id):
                 session.users += 1
                 return session
-        boot, _, secret = session_id.partition(".")
-        if boot != self._boot and (len(boot), len(secret)) == (_BOOT_LENGTH, TOKEN_LENGTH):
-            raise error_for(
-                Reason.SESSION_LOST, "the server process that held this session is gone; reset"
-            )
+        if owner_of(session_id) not in (self.replica_id, None):
+            raise lost()
         raise error_for(Reason.UNKNOWN_SESSION, "no such session, or it ended long ago; reset")
 
     def peek(self, session_id: str) -> _S | None:
-        """Find a live session without holding it."""
-        return self._live.get(session_id)
+        """Find a session without holding it."""
+        return self._live.get(session_id) or self._ended.get(session_id)
+
+    def knows_request(self, request_id: str) -> bool:
+        return request_id in self._by_request
+
+    def count(self, environment: str) -> int:
+        return self._counts[environment]
+
+    def room(self, environment: str) -> int:
+        own = self._caps[environment] - self._counts[environment]
+        return min(own, self._capacity - len(self._live))
 
     def release(self, session: _S) -> None:
         """Restart the session's idle time, or free its slot if it has ended."""
@@ -120,6 +137,7 @@ class SessionTable(Generic[_S]):
         for session_id in session_ids:
             with self._lock:
                 if session := self._live.get(session_id):
+                    session.kept_alive = True
                     self._touch(session)
                 else:
                     ended.append(session_id)
@@ -135,6 +153,7 @@ class SessionTable(Generic[_S]):
             while (session := _first(self._live)) and session.idle_since <= deadline:
                 self._touch(session)
                 if not session.users:
+                    self.expired += 1
                     session.users = 1
                     session.ending = Reason.SESSION_EXPIRED
                     self._by_request.pop(session.request_id, None)
@@ -153,9 +172,27 @@ class SessionTable(Generic[_S]):
             session = _first(self._live)
             return session.idle_since + self.ttl - self._clock() if session else self.ttl
 
-    def live_ids(self) -> list[str]:
+    def live(self) -> list[_S]:
         with self._lock:
-            return list(self._live)
+            return list(self._live.values())
+
+    def __len__(self) -> int:
+        return len(self._live)
+
+    def _check_room(self, name: str, count: int) -> None:
+        if len(self._live) + count > self._capacity:
+            raise _full(len(self._live), self._capacity, "sessions")
+        if self._counts[name] + count > self._caps[name]:
+            raise _full(self._counts[name], self._caps[name], f"{name} sessions")
+
+    def _admit(self, session: _S) -> None:
+        session.id = f"{self.replica_id}.{token()}"
+        session.users = 1
+        session.idle_since = self._clock()
+        self._live[session.id] = session
+        self._counts[session.environment] += 1
+        if session.request_id:
+            self._by_request[session.request_id] = session
 
     def _touch(self, session: _S) -> None:
         session.idle_since = self._clock()
@@ -164,23 +201,44 @@ class SessionTable(Generic[_S]):
     def _retire(self, session: _S) -> None:
         del self._live[session.id]
         self._counts[session.environment] -= 1
-        if self._by_request.get(session.request_id) is session:
-            del self._by_request[session.request_id]
+        # A Replay can finish its episode, and its resend must not play and record a second one.
+        if session.ending is not Reason.SESSION_FINISHED:
+            self._forget_request(session)
 
-        session.idle_since = self._clock()
+        self.last_ending = session.idle_since = self._clock()
         session.size = session.kept_bytes()
         self._ended[session.id] = session
         self._ended_bytes += session.size
         while len(self._ended) > self._max_ended or self._ended_bytes > self._max_ended_bytes:
+            self.forgotten_early += 1
             self._forget_oldest()
 
     def _forget_oldest(self) -> None:
-        self._ended_bytes -= self._ended.popitem(last=False)[1].size
+        _, session = self._ended.popitem(last=False)
+        self._ended_bytes -= session.size
+        self._forget_request(session)
+
+    def _forget_request(self, session: _S) -> None:
+        if self._by_request.get(session.request_id) is session:
+            del self._by_request[session.request_id]
+
+
+def owner_of(session_id: str) -> str | None:
+    """Give the id of the replica that made a session id, if it has the form of one."""
+    replica_id, _, secret = session_id.partition(".")
+    is_id = (len(replica_id), len(secret)) == (_REPLICA_ID_LENGTH, TOKEN_LENGTH)
+    return replica_id if is_id else None
+
+
+def lost() -> EnvwireError:
+    problem = "the server process that held this session is gone; reset, or replay"
+    return error_for(Reason.SESSION_LOST, problem)
 
 
 def _first(sessions: OrderedDict[str, _S]) -> _S | None:
     return next(iter(sessions.values()), None)
 
 
-def _full(problem: str) -> EnvwireError:
+def _full(used: int, limit: int, what: str) -> EnvwireError:
+    problem = f"{'all' if used >= limit else f'{used} of'} {limit} {what} are in use"
     return error_for(Reason.SERVER_FULL, f"{problem}; finish or close episodes, then reset again")

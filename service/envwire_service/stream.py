@@ -1,23 +1,26 @@
 """One open stream.
 
 The call's own thread reads items, runs the cheap ones and sends their replies, with no hand-over.
-Replies from blocking environments are sent by a second thread, so that a client that stops reading
-holds up none of the threads that other clients need.
+Replies that have to wait are sent by a second thread, so that a client that stops reading holds
+up none of the threads that other clients need.
 """
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
+from typing import Any
 
-from envwire._errors import Reason, error_for, invalid, to_wire
+import grpc
+
+from envwire._errors import Reason, error_for, invalid
 from envwire._wire import MAX_BATCH_ITEMS, MAX_ITEM_BYTES
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.faults import as_envwire_error, parse
-from envwire_service.host import Host
+from envwire_service.faults import for_caller, parse, stopping
+from envwire_service.host import Handlers
 from envwire_service.replies import Reply, WholeReply
 
-# With this much waiting on blocking environments or to be sent, further items for them are refused.
+# With this much waiting to be answered or sent, further items that would wait are refused.
 MAX_DEFERRED_ITEMS = 4096
 MAX_DEFERRED_BYTES = 64 << 20
 
@@ -25,11 +28,25 @@ _Answer = tuple[int, str, Reply]
 
 
 class Stream:
-    """`send` blocks until gRPC has taken a message, and does nothing once the call is over."""
+    """`send` blocks until gRPC has taken a message, and does nothing once the call is over.
 
-    def __init__(self, host: Host, send: Callable[[bytes], None]) -> None:
-        self._host = host
+    `end` ends the call, with an error or none.
+    """
+
+    def __init__(
+        self,
+        handlers: Handlers,
+        may_block: Callable[[Any], bool],
+        send: Callable[[bytes], None],
+        end: Callable[[Exception | None], None],
+    ) -> None:
+        self._handlers = handlers
+        self._may_block = may_block
         self._send = send
+        self._end = end
+        self._ending = threading.Lock()
+        self._reading = threading.Lock()
+        self._is_stopping = False
         self._sending = threading.Lock()
         self._finished: SimpleQueue[tuple[_Answer, Future[Reply]] | None] = SimpleQueue()
         self._sender: threading.Thread | None = None
@@ -38,16 +55,42 @@ class Stream:
         """The bytes held for each item that has not been answered."""
         self._deferred_bytes = 0
 
-    def serve(self, requests: Iterable[bytes]) -> None:
-        """Return once every item is answered. Steps finish whatever becomes of the stream."""
+    def serve(self, requests: Iterable[bytes], authorise: Callable[[], None]) -> None:
+        """Answer every item, then end the call. Steps finish whatever becomes of the stream."""
+        try:
+            self._read(requests, authorise)
+        except grpc.RpcError:
+            return
+        except Exception as error:
+            self._end_once(error)
+        else:
+            self._end_once(stopping() if self._is_stopping else None)
+
+    def end_if_idle(self) -> None:
+        """Take no more items, and end the call if those that were taken have been answered."""
+        self._is_stopping = True
+        if self._reading.acquire(blocking=False):
+            if not self._deferred:
+                self._end_once(stopping())
+            self._reading.release()
+
+    def _end_once(self, error: Exception | None) -> None:
+        if self._ending.acquire(blocking=False):
+            self._end(error)
+
+    def _read(self, requests: Iterable[bytes], authorise: Callable[[], None]) -> None:
         try:
             for message in requests:
+                authorise()
                 items = parse(pb.StreamRequest, message).items
                 if len(items) > MAX_BATCH_ITEMS:
                     raise error_for(
                         Reason.TOO_LARGE, f"a message holds at most {MAX_BATCH_ITEMS:,} items"
                     )
-                self._write(self._dispatch(items))
+                with self._reading:
+                    if self._is_stopping:
+                        return
+                    self._write(self._dispatch(items))
         except Exception:
             # Only work that nobody could come back for, such as a queued grade, lets itself go.
             for future in self._deferred.copy():
@@ -61,14 +104,14 @@ class Stream:
                 self._sender.join()
 
     def _dispatch(self, items: Iterable[pb.StreamRequest.Item]) -> Iterator[_Answer]:
-        handlers = self._host.handlers
+        handlers = self._handlers
         for item in items:
             field = item.WhichOneof("request")
             try:
                 if field is None:
                     raise invalid("the item holds no known request")
                 request = getattr(item, field)
-                if self._deferred and self._is_full() and self._host.may_block(request):
+                if self._deferred and self._is_full() and self._may_block(request):
                     raise error_for(Reason.SERVER_BUSY, "too much is waiting on this stream")
                 reply = handlers[field](request)
             except Exception as error:
@@ -137,4 +180,4 @@ class Stream:
 
 
 def _error_reply(error: Exception) -> Reply:
-    return WholeReply(to_wire(as_envwire_error(error)))
+    return WholeReply(for_caller(error))

@@ -124,7 +124,7 @@ class TableMachine(RuleBasedStateMachine):
 
     @invariant()
     def the_same_sessions_are_live(self):
-        assert set(self.table.live_ids()) == {m.session.id for m in self.live}
+        assert set(self.table.live()) == {m.session for m in self.live}
 
     @invariant()
     def the_reaper_never_oversleeps(self):

@@ -2,84 +2,136 @@
 
 import gc
 import logging
+import os
 import signal
-import socket
-from collections.abc import Callable
+import sys
+from contextlib import ExitStack
 from typing import Any
 
 import click
 
 from envwire_service import Server, defaults
 from envwire_service.cli.built_in import BuiltIn, built_in_settings
-from envwire_service.cli.settings import finite, setting, take
+from envwire_service.cli.logs import set_up_logs
+from envwire_service.cli.settings import Decorator, finite, path_setting, setting, take
+from envwire_service.cli.signals import StopSignals
 from envwire_service.cli.storage import Storage, storage_settings
+from envwire_service.cli.workers import supervise
+from envwire_service.settings import Settings
 
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_PORT = click.IntRange(0, 65535)
+_log = logging.getLogger("envwire_service")
+
+
+def _count(flag: str, default: int, most: int, description: str) -> Decorator:
+    return setting(
+        flag, default=default, type=click.IntRange(1, most), metavar="N", help=description
+    )
+
+
+def _seconds(flag: str, default: float, description: str, or_none: bool = False) -> Decorator:
+    kind = click.FloatRange(0, min_open=not or_none)
+    return setting(
+        flag, default=default, type=kind, callback=finite, metavar="SECONDS", help=description
+    )
+
+
+def _split(_: click.Context, __: click.Parameter, value: str | None) -> list[str]:
+    return (value or "").replace(",", " ").split()
 
 
 @click.command("serve")
 @setting("--host", default=defaults.HOST, help="The address to listen on.")
-@setting("--port", default=defaults.PORT, type=click.IntRange(0, 65535), help="0 picks a free one.")
-@setting(
+@setting("--port", default=defaults.PORT, type=_PORT, help="0 picks a free one.")
+@_count(
     "--max-sessions",
-    default=defaults.MAX_SESSIONS,
-    type=click.IntRange(1, 100_000_000),
-    metavar="N",
-    help="Refuse new episodes beyond this many live ones.",
+    defaults.MAX_SESSIONS,
+    100_000_000,
+    "Refuse new episodes beyond this many live ones, in each worker.",
 )
-@setting(
-    "--session-ttl",
-    default=defaults.SESSION_TTL,
-    type=click.FloatRange(0, min_open=True),
-    callback=finite,
-    metavar="SECONDS",
-    help="End a session that has been idle this long.",
-)
-@setting(
+@_count(
     "--max-streams",
-    default=defaults.MAX_STREAMS,
-    type=click.IntRange(1, 10_000),
-    metavar="N",
-    help="Refuse streams beyond this many. A Python client holds one.",
+    defaults.MAX_STREAMS,
+    10_000,
+    "Refuse streams beyond this many. A Python client holds one or two.",
 )
+@_seconds("--session-ttl", defaults.SESSION_TTL, "End a session that has been idle this long.")
+@_seconds("--step-timeout", defaults.STEP_TIMEOUT, "Fail a session whose plug-in hangs this long.")
+@_seconds(
+    "--drain-timeout",
+    defaults.DRAIN_TIMEOUT,
+    "After SIGTERM, how long live episodes have to end.",
+    or_none=True,
+)
+@_count("--workers", 1, 64, "Run this many replicas, on --port and the ports after it.")
+@setting(
+    "--peers",
+    metavar="HOST:PORT,...",
+    callback=_split,
+    help="Where all the replicas are. A name stands for each of its addresses.",
+)
+@path_setting(
+    "--token-file", "FILE", "Admit only these: lines of `trainer TOKEN` or `agent TOKEN`."
+)
+@setting("--allow-anonymous", is_flag=True, help="Listen beyond loopback with no authentication.")
+@path_setting("--tls-cert", "FILE", "Serve TLS with this PEM certificate, and show it to peers.")
+@path_setting("--tls-key", "FILE", "The certificate's key.")
+@path_setting("--tls-ca", "FILE", "The authorities to trust for peers' and clients' certificates.")
+@setting("--tls-server-name", metavar="NAME", help="The name in peers' certificates.")
+@setting("--require-client-cert", is_flag=True, help="Admit only certificates from --tls-ca.")
+@setting("--health-port", type=_PORT, help="Also answer health checks here, with no TLS.")
+@setting("--metrics-port", type=_PORT, help="Serve Prometheus metrics here, at /metrics.")
+@setting("--log-format", default="text", type=click.Choice(["text", "json"]), help="For stderr.")
+@setting("--record", is_flag=True, help="Record every episode, whether or not its Reset asks.")
 @storage_settings
 @built_in_settings
-def command(**settings: Any) -> None:
-    """Serve the environments until Ctrl-C or SIGTERM."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    take(settings, Storage)
-    environments, off = take(settings, BuiltIn).set_up()
-
-    wait_for_signal = _catch_stop_signals()
+@click.option("--supervised", is_flag=True, hidden=True)
+def command(
+    workers: int, supervised: bool, drain_timeout: float, log_format: str, **flags: Any
+) -> None:
+    """Serve the environments. SIGTERM lets live episodes end first, and Ctrl-C does not."""
+    set_up_logs(log_format)
+    storage, built_in = take(flags, Storage), take(flags, BuiltIn)
+    settings = Settings(**flags)
+    if workers > 1 and settings.peers:
+        raise click.UsageError("give --workers or --peers, not both")
     try:
-        server = Server(environments, off=off, **settings)
+        if workers > 1:
+            supervise(workers, settings, StopSignals())
+        else:
+            _serve(storage, built_in, flags, drain_timeout, supervised)
     except OSError as error:
-        for environment in environments.values():
-            environment.close()
-        raise click.ClickException(f"{error}; choose another --host or --port") from None
-    with server:
-        # Sessions make no cycles, and collecting at the default pace rescans them all too often.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
-        click.echo(f"Serving {', '.join(environments)} on {server.address}")
-        wait_for_signal()
-    click.echo("Stopped.")
+        raise click.ClickException(str(error)) from None
+    _log.info("stopped")
+    if not supervised and log_format == "text":
+        click.echo("Stopped.")
 
 
-def _catch_stop_signals() -> Callable[[], None]:
-    """Return a function that waits for a signal to stop. A second signal then kills at once."""
-    # Python writes to this socket whichever of gRPC's threads the signal lands on.
-    reader, writer = socket.socketpair()
-    writer.setblocking(False)
-    signal.set_wakeup_fd(writer.fileno())
-    for number in _STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)
-
-    def wait() -> None:
-        with reader, writer:
-            reader.recv(1)
-            signal.set_wakeup_fd(-1)
-        for number in _STOP_SIGNALS:
-            signal.signal(number, signal.SIG_DFL)
-
-    return wait
+def _serve(
+    storage: Storage,
+    built_in: BuiltIn,
+    flags: dict[str, Any],
+    drain_timeout: float,
+    supervised: bool,
+) -> None:
+    # Programs wait for the first line of output, so what plug-ins print goes to the log.
+    with open(os.dup(1), "w") as announcements:
+        os.dup2(2, 1)
+        with ExitStack() as stack:
+            recorder = storage.set_up()
+            if recorder:
+                stack.callback(recorder.close)
+            environments, off = built_in.set_up()
+            stack.pop_all()
+        signals = StopSignals()
+        with Server(environments, recorder=recorder, off=off, **flags) as server:
+            # Sessions make no cycles, and collecting at the default pace rescans them too often.
+            gc.freeze()
+            gc.set_threshold(20_000, 20, 100)
+            banner = f"Serving {', '.join(environments)} on {server.address}"
+            _log.info(banner)
+            click.echo(banner, announcements)
+            if signals.wait(lifeline=sys.stdin if supervised else None) == signal.SIGTERM:
+                server.drain(drain_timeout)
+        sys.stdout.flush()
+        os.dup2(announcements.fileno(), 1)

@@ -1,0 +1,149 @@
+"""Fork and Replay: sessions that begin part of the way through an episode."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+
+from envwire._errors import EnvwireError, Reason, error_for, invalid
+from envwire.v1 import environment_pb2 as pb
+from envwire_service.eventual import Eventual, attempt, first_error, then_all
+from envwire_service.history import check_start, check_step, diverged
+from envwire_service.play import Play
+from envwire_service.replies import CLOSED, Oversized, ReplayReply, Reply, WholeReply
+from envwire_service.resets import check_name
+from envwire_service.sessions import SessionTable
+from envwire_service.turns import Turns
+
+MAX_COPIES = 1024
+MAX_REMEMBERED_FORKS = 32
+
+
+class Branching:
+    def __init__(
+        self,
+        sessions: SessionTable[Play],
+        turns: Turns,
+        new_play: Callable[[pb.ResetRequest, bool], Play],
+    ) -> None:
+        self._sessions = sessions
+        self._turns = turns
+        self._new_play = new_play
+
+    def replay(self, play: Play, request: pb.ReplayRequest) -> Eventual:
+        """Answer a new session's Replay, or a resend of it, in its turn."""
+        if play.handed_out_at is None:
+            self._repeat(play, request)
+            play.hand_out(request.parent_episode_id)
+        elif play.next_index != len(request.steps):
+            raise error_for(Reason.CONFLICT, "the session of this request_id has taken other steps")
+        reply = ReplayReply(play.describe(self._sessions.ttl), play.last_reply, play.total_reward)
+        return play.once_stored(reply)
+
+    def fork(self, parent: Play, request: pb.ForkRequest) -> Eventual:
+        """Answer a Fork, or a resend of it, in the parent's turn."""
+        reset = reset_of_copies(parent, request)
+        parent.forks = forks = parent.forks or {}
+        if earlier := forks.get(request.request_id):
+            if earlier[0] != request.SerializeToString():
+                raise error_for(Reason.CONFLICT, "this request_id was used for a different Fork")
+            reply: Future[Reply] = earlier[1]
+            if not (reply.done() and reply.exception()):
+                return reply
+
+        copies = [self._new_play(reset, bool(parent.recording)) for _ in range(request.count)]
+        self._sessions.open_all(copies)
+        try:
+            making = [self._make(parent, copy) for copy in copies]
+        except BaseException:
+            self._discard(copies)
+            raise
+        ending = partial(self._end_fork, parent.setup.episode_id, copies, making)
+        reply = then_all(making, ending)
+        if request.request_id:
+            forks[request.request_id] = request.SerializeToString(), reply
+            if len(forks) > MAX_REMEMBERED_FORKS:
+                del forks[next(iter(forks))]
+        return reply
+
+    def _make(self, parent: Play, copy: Play) -> Future[Reply]:
+        if parent.copy_into(copy):
+            return attempt(lambda: CLOSED)
+        assert parent.history is not None
+        steps = parent.history.as_replay()
+        return attempt(self._turns.take, self._sessions.hold(copy.id), self._repeat_copy, steps)
+
+    def _repeat_copy(self, copy: Play, request: pb.ReplayRequest) -> Reply:
+        self._repeat(copy, request)
+        if copy.ending:
+            raise diverged("a copy ended")
+        return CLOSED
+
+    def _repeat(self, play: Play, request: pb.ReplayRequest) -> None:
+        try:
+            check_start(request, play.describe(self._sessions.ttl).latest)
+            for step in request.steps:
+                if play.ending:
+                    raise diverged(f"it ended after {play.next_index} steps")
+                check_step(step, play.apply(step.action))
+        except EnvwireError:
+            # Unless it ends as failed, a resend would find it, and take it for a success.
+            play.close()
+            play.ending = Reason.SESSION_FAILED
+            play.last_reply = None
+            raise
+
+    def _end_fork(self, parent_id: str, copies: list[Play], making: list[Future[Reply]]) -> Reply:
+        if error := first_error(making):
+            self._discard(copies)
+            if isinstance(error, EnvwireError) and error.reason is Reason.SESSION_FAILED:
+                raise diverged("a copy failed; see the server's log")
+            raise error
+        reply = pb.ForkResponse(step_count=copies[0].next_index, ttl_seconds=self._sessions.ttl)
+        for copy in copies:
+            # No turn is needed, since nobody else knows the session's id.
+            copy.hand_out(parent_id)
+            reply.copies.add(session_id=copy.id, episode_id=copy.setup.episode_id)
+            self._sessions.release(copy)
+        return WholeReply(reply)
+
+    def _discard(self, copies: list[Play]) -> None:
+        for copy in copies:
+            with suppress(EnvwireError):
+                self._turns.close(copy)
+
+
+def reset_of_copies(parent: Play, request: pb.ForkRequest) -> pb.ResetRequest:
+    """Check a Fork in the parent's turn, and give the Reset that its copies stand for."""
+    parent.running()
+    if not 1 <= request.count <= MAX_COPIES:
+        raise invalid(f"cannot make {request.count} copies; ask for 1 to {MAX_COPIES:,}")
+    if request.HasField("index") and request.index != parent.next_index:
+        problem = f"the session has taken {parent.next_index} steps, not {request.index}"
+        raise error_for(Reason.WRONG_INDEX, problem, parent.next_index)
+    check_name("request_id", request.request_id)
+    original = parent.request
+    return pb.ResetRequest(
+        environment=original.environment,
+        task=parent.setup.task.id,
+        seed=parent.setup.seed,
+        options_json=original.options_json,
+        group=request.group if request.HasField("group") else None,
+        tags=original.tags,
+        encoding=original.encoding,
+        record=bool(parent.recording),
+    )
+
+
+def as_replay(parent: Play, request: pb.ForkRequest) -> Reply:
+    """Give the Replay that makes one copy on another replica."""
+    reset = reset_of_copies(parent, request)
+    assert parent.history is not None
+    replay = parent.history.as_replay()
+    replay.reset.CopyFrom(reset)
+    replay.environment_version = parent.hosted.environment.version
+    replay.parent_episode_id = parent.setup.episode_id
+    try:
+        return WholeReply(replay)
+    except Oversized:
+        raise error_for(Reason.TOO_LARGE, "the episode's actions are too long to send") from None

@@ -1,0 +1,35 @@
+"""Liveness and readiness, by gRPC's standard health service."""
+
+from collections.abc import Callable
+
+import grpc
+from grpc_health.v1 import health
+from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+
+from envwire._wire import REPLICA_HEADER, SERVICE
+
+_READINESS = ("", "readiness", SERVICE)
+
+
+class Health(health.HealthServicer):
+    """Live from the start, and ready only while it takes new sessions."""
+
+    def __init__(self, replica_id: str, on_peer: Callable[[str], None] | None) -> None:
+        super().__init__()
+        self._headers = ((REPLICA_HEADER, replica_id),)
+        self._on_peer = on_peer
+        self.set("liveness", HealthCheckResponse.SERVING)
+        self.set_ready(False)
+
+    def set_ready(self, ready: bool) -> None:
+        status = HealthCheckResponse.SERVING if ready else HealthCheckResponse.NOT_SERVING
+        for name in _READINESS:
+            self.set(name, status)
+
+    def Check(
+        self, request: HealthCheckRequest, context: grpc.ServicerContext
+    ) -> HealthCheckResponse:
+        context.send_initial_metadata(self._headers)
+        if self._on_peer and (peer := dict(context.invocation_metadata()).get(REPLICA_HEADER)):
+            self._on_peer(str(peer))
+        return super().Check(request, context)
