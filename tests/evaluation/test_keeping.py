@@ -100,7 +100,6 @@ def test_finished_episodes_outlive_the_run_and_its_server_does_not(
     )
     stack.callback(process.kill)
     eventually(lambda: len(model.requests) == 11 and output.read_text().count("\n") == 3, 60)
-    assert list(folder.iterdir())
 
     os.killpg(process.pid, number)
     # The server holds the same standard error, so this also waits for its end.

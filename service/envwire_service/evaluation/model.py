@@ -22,6 +22,7 @@ Each reply takes a step, and must be one JSON object that names a tool and gives
 {"action_type": "TOOL", "ARGUMENT": VALUE}
 
 The tools:"""
+_TEXT_REMINDER = '\n\nReply with one JSON object, whose "action_type" names a tool.'
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,16 @@ class Model:
 
     def _play(self, attempt: Attempt) -> None:
         request = {**self.parameters, "model": self.name}
+        opening = attempt.observation.text
         if self.action_format == "tools":
             prompt = _TOOLS_PROMPT
             request["tools"] = [{"type": "function", "function": asdict(t)} for t in attempt.tools]
         else:
             prompt = "\n".join([_TEXT_PROMPT, *_describe(attempt.tools)])
+            opening += _TEXT_REMINDER
         messages: list[_Message] = [
             {"role": "system", "content": prompt},
-            {"role": "user", "content": attempt.observation.text},
+            {"role": "user", "content": opening},
         ]
         counts = attempt.notes.counts
         while not attempt.done:

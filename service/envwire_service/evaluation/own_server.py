@@ -1,90 +1,48 @@
 """A server for one run, in a process that ends when the run's does, however that ends."""
 
 import os
-import re
 import signal
 import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import fields
-from typing import IO
 
 from envwire_envs import DataError
+from envwire_service.cli.built_in import BuiltIn
+from envwire_service.cli.commands import serve
 
+# A supervised server stops when its standard input closes, as it does if this process is killed.
+_COMMAND = ["-m", "envwire_service", "serve", "--supervised", "--port", "0", "--db", "memory://"]
 _STOP_SECONDS = 30
-# With the built-in environments' own, these are the settings of `serve` that shape an episode.
-_INHERITED = ("max_sessions", "session_ttl", "step_timeout")
+# The settings that shape an episode. The rest describe a deployment, which this is not.
+_INHERITED = {"max_sessions", "session_ttl", "step_timeout", *(f.name for f in fields(BuiltIn))}
 
 
 @contextmanager
 def own_server() -> Iterator[str]:
     """Yield its address. It says for itself, on standard error, why it could not start."""
-    process = subprocess.Popen(
-        [sys.executable, "-m", __name__],
+    withheld = {each.envvar for each in serve.command.params if each.name not in _INHERITED}
+    withheld.add("OPENAI_API_KEY")
+    with subprocess.Popen(
+        [sys.executable, *_COMMAND],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env={name: text for name, text in os.environ.items() if name != "OPENAI_API_KEY"},
+        env={name: value for name, value in os.environ.items() if name not in withheld},
         text=True,
-        errors="replace",
         # Ctrl-C must not reach it, or the episodes in play would count as its failures.
         start_new_session=True,
-    )
-    assert process.stdin
-    assert process.stdout
-    try:
-        address = _read_address(process.stdout)
-        threading.Thread(target=_pass_on, args=(process.stdout,), daemon=True).start()
-        yield address
-    finally:
-        process.stdin.close()
+    ) as process:
         try:
-            process.wait(_STOP_SECONDS)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
-
-
-def _read_address(output: IO[str]) -> str:
-    for line in output:
-        if banner := re.search(r"Serving .* on (127\.0\.0\.1:\d+)", line):
-            return banner[1]
-        sys.stderr.write(line)
-    raise DataError("could not start a server; check the ENVWIRE_* variables, or give --target")
-
-
-def _pass_on(output: IO[str]) -> None:
-    """Show what environments print, which would otherwise fill the pipe."""
-    with output:
-        for line in output:
-            if line != "Stopped.\n":
-                sys.stderr.write(line)
-
-
-def _serve_until_input_ends() -> None:
-    from envwire_service.cli import main
-    from envwire_service.cli.built_in import BuiltIn
-    from envwire_service.cli.commands import serve
-
-    inherited = {*_INHERITED, *(field.name for field in fields(BuiltIn))}
-    for setting in serve.command.params:
-        if setting.name not in inherited:
-            os.environ.pop(str(setting.envvar), None)
-    os.environ["ENVWIRE_DRAIN_TIMEOUT"] = "0"
-
-    def watch(lifeline: int) -> None:
-        os.read(lifeline, 1)
-        os.kill(os.getpid(), signal.SIGTERM)
-
-    # Until `serve` sets its own handler, this one unwinds the stack and so removes the folder.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="envwire-eval-") as folder:
-        threading.Thread(target=watch, args=(sys.stdin.fileno(),), daemon=True).start()
-        sys.argv[1:] = ["serve", "--host", "127.0.0.1", "--port", "0", "--data-dir", folder]
-        main()
-
-
-if __name__ == "__main__":
-    _serve_until_input_ends()
+            assert process.stdout
+            if not (banner := process.stdout.readline()):
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_STOP_SECONDS)
+                raise DataError("no server started; check the ENVWIRE_* variables")
+            yield banner.split()[-1]
+        finally:
+            process.send_signal(signal.SIGINT)
+            try:
+                process.wait(_STOP_SECONDS)
+            except subprocess.TimeoutExpired:
+                process.kill()
