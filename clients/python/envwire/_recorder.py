@@ -1,19 +1,139 @@
-"""The recorder's calls."""
+"""`client.recorder`, for threads and for asyncio. The calls themselves are in `_recorder_calls`."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import closing
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack, cast
 
 from envwire._calls import Call
 from envwire._link import Link
+from envwire._recorder_calls import (
+    EpisodeFilter,
+    ExperienceFilter,
+    Page,
+    Plan,
+    RecorderCalls,
+    episode_filter,
+    experience_filter,
+)
+from envwire._records import Experience, RecordedEpisode
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _blocking(
+    plan: Callable[Concatenate[RecorderCalls, _P], Plan[_T]],
+) -> Callable[Concatenate["Recorder", _P], _T]:
+    @wraps(plan)
+    def method(self: "Recorder", /, *arguments: _P.args, **options: _P.kwargs) -> _T:
+        return self._follow(plan(self._calls, *arguments, **options))
+
+    return method
+
+
+def _awaited(
+    plan: Callable[Concatenate[RecorderCalls, _P], Plan[_T]],
+) -> Callable[Concatenate["AsyncRecorder", _P], Coroutine[Any, Any, _T]]:
+    @wraps(plan)
+    async def method(self: "AsyncRecorder", /, *arguments: _P.args, **options: _P.kwargs) -> _T:
+        return await self._follow(plan(self._calls, *arguments, **options))
+
+    return method
 
 
 class Recorder:
+    """The server's store of episodes and experiences."""
+
     def __init__(self, link: Link, ask: Callable[[Link, Call], Any]) -> None:
-        self._link = link
-        self._ask = ask
+        self._calls = RecorderCalls(link)
+        self._ask = partial(ask, link)
+
+    record_history = _blocking(RecorderCalls.record_history)
+    update_reward = _blocking(RecorderCalls.update_reward)
+    get = _blocking(RecorderCalls.get)
+    count = _blocking(RecorderCalls.count)
+    set_late_rewards = _blocking(RecorderCalls.set_late_rewards)
+    lease = _blocking(RecorderCalls.lease)
+    acknowledge = _blocking(RecorderCalls.acknowledge)
+    renew = _blocking(RecorderCalls.renew)
+    consumers = _blocking(RecorderCalls.consumers)
+    delete_consumer = _blocking(RecorderCalls.delete_consumer)
+
+    def episodes(self, **wanted: Unpack[EpisodeFilter]) -> Iterator[RecordedEpisode]:
+        """Read the episodes stored so far, oldest first, a page at a time. Leases none."""
+        return self._pages(partial(self._calls.episode_page, episode_filter(wanted)))
+
+    def experiences(self, **wanted: Unpack[ExperienceFilter]) -> Iterator[Experience]:
+        """Read the experiences stored so far, oldest first, a page at a time. Consumes none."""
+        return self._pages(partial(self._calls.experience_page, experience_filter(wanted)))
+
+    def _pages(self, page: Callable[[str], Plan[Page[_T]]]) -> Iterator[_T]:
+        token = ""
+        while True:
+            items, token = self._follow(page(token))
+            yield from items
+            if not token:
+                return
+
+    def _follow(self, plan: Plan[_T]) -> _T:
+        replies = None
+        with closing(plan):
+            while True:
+                try:
+                    step = plan.send(replies)
+                except StopIteration as end:
+                    return cast(_T, end.value)
+                if isinstance(step, Call):
+                    replies = self._ask(step)
+                else:
+                    time.sleep(step)
 
 
 class AsyncRecorder:
+    """The same as `Recorder`, awaited. `episodes` and `experiences` are for `async for`."""
+
     def __init__(self, link: Link, ask: Callable[[Link, Call], Awaitable[Any]]) -> None:
-        self._link = link
-        self._ask = ask
+        self._calls = RecorderCalls(link)
+        self._ask = partial(ask, link)
+
+    record_history = _awaited(RecorderCalls.record_history)
+    update_reward = _awaited(RecorderCalls.update_reward)
+    get = _awaited(RecorderCalls.get)
+    count = _awaited(RecorderCalls.count)
+    set_late_rewards = _awaited(RecorderCalls.set_late_rewards)
+    lease = _awaited(RecorderCalls.lease)
+    acknowledge = _awaited(RecorderCalls.acknowledge)
+    renew = _awaited(RecorderCalls.renew)
+    consumers = _awaited(RecorderCalls.consumers)
+    delete_consumer = _awaited(RecorderCalls.delete_consumer)
+
+    def episodes(self, **wanted: Unpack[EpisodeFilter]) -> AsyncIterator[RecordedEpisode]:
+        return self._pages(partial(self._calls.episode_page, episode_filter(wanted)))
+
+    def experiences(self, **wanted: Unpack[ExperienceFilter]) -> AsyncIterator[Experience]:
+        return self._pages(partial(self._calls.experience_page, experience_filter(wanted)))
+
+    async def _pages(self, page: Callable[[str], Plan[Page[_T]]]) -> AsyncIterator[_T]:
+        token = ""
+        while True:
+            items, token = await self._follow(page(token))
+            for item in items:
+                yield item
+            if not token:
+                return
+
+    async def _follow(self, plan: Plan[_T]) -> _T:
+        replies = None
+        with closing(plan):
+            while True:
+                try:
+                    step = plan.send(replies)
+                except StopIteration as end:
+                    return cast(_T, end.value)
+                if isinstance(step, Call):
+                    replies = await self._ask(step)
+                else:
+                    await asyncio.sleep(step)

@@ -38,7 +38,7 @@ class RecordedStep(_message.Message):
     def __init__(self, action: _Optional[str] = ..., observation: _Optional[_Union[RecordedObservation, _Mapping]] = ..., reward: _Optional[float] = ...) -> None: ...
 
 class RecordedEpisode(_message.Message):
-    __slots__ = ("episode_id", "environment", "environment_version", "task", "seed", "options_json", "group_id", "group_size", "tags", "parent_episode_id", "inherited_steps", "first_observation", "steps", "reward", "outcome", "started_at", "ended_at")
+    __slots__ = ("episode_id", "environment", "environment_version", "task", "seed", "options_json", "group_id", "group_size", "tags", "parent_episode_id", "inherited_steps", "first_observation", "steps", "reward", "outcome", "started_at", "ended_at", "late_rewards")
     class TagsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -46,6 +46,13 @@ class RecordedEpisode(_message.Message):
         key: str
         value: str
         def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class LateRewardsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
     EPISODE_ID_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENT_FIELD_NUMBER: _ClassVar[int]
     ENVIRONMENT_VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -63,6 +70,7 @@ class RecordedEpisode(_message.Message):
     OUTCOME_FIELD_NUMBER: _ClassVar[int]
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     ENDED_AT_FIELD_NUMBER: _ClassVar[int]
+    LATE_REWARDS_FIELD_NUMBER: _ClassVar[int]
     episode_id: str
     environment: str
     environment_version: str
@@ -80,4 +88,31 @@ class RecordedEpisode(_message.Message):
     outcome: Outcome
     started_at: float
     ended_at: float
-    def __init__(self, episode_id: _Optional[str] = ..., environment: _Optional[str] = ..., environment_version: _Optional[str] = ..., task: _Optional[str] = ..., seed: _Optional[int] = ..., options_json: _Optional[str] = ..., group_id: _Optional[str] = ..., group_size: _Optional[int] = ..., tags: _Optional[_Mapping[str, str]] = ..., parent_episode_id: _Optional[str] = ..., inherited_steps: _Optional[int] = ..., first_observation: _Optional[_Union[RecordedObservation, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[RecordedStep, _Mapping]]] = ..., reward: _Optional[float] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ...) -> None: ...
+    late_rewards: _containers.ScalarMap[str, float]
+    def __init__(self, episode_id: _Optional[str] = ..., environment: _Optional[str] = ..., environment_version: _Optional[str] = ..., task: _Optional[str] = ..., seed: _Optional[int] = ..., options_json: _Optional[str] = ..., group_id: _Optional[str] = ..., group_size: _Optional[int] = ..., tags: _Optional[_Mapping[str, str]] = ..., parent_episode_id: _Optional[str] = ..., inherited_steps: _Optional[int] = ..., first_observation: _Optional[_Union[RecordedObservation, _Mapping]] = ..., steps: _Optional[_Iterable[_Union[RecordedStep, _Mapping]]] = ..., reward: _Optional[float] = ..., outcome: _Optional[_Union[Outcome, str]] = ..., started_at: _Optional[float] = ..., ended_at: _Optional[float] = ..., late_rewards: _Optional[_Mapping[str, float]] = ...) -> None: ...
+
+class Experience(_message.Message):
+    __slots__ = ("msg_id", "model_version", "tokens", "logprobs", "mask", "text", "episode_id", "step", "reward", "run_id", "task_id")
+    MSG_ID_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    LOGPROBS_FIELD_NUMBER: _ClassVar[int]
+    MASK_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    EPISODE_ID_FIELD_NUMBER: _ClassVar[int]
+    STEP_FIELD_NUMBER: _ClassVar[int]
+    REWARD_FIELD_NUMBER: _ClassVar[int]
+    RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    TASK_ID_FIELD_NUMBER: _ClassVar[int]
+    msg_id: str
+    model_version: str
+    tokens: _containers.RepeatedScalarFieldContainer[int]
+    logprobs: _containers.RepeatedScalarFieldContainer[float]
+    mask: _containers.RepeatedScalarFieldContainer[bool]
+    text: str
+    episode_id: str
+    step: int
+    reward: float
+    run_id: str
+    task_id: str
+    def __init__(self, msg_id: _Optional[str] = ..., model_version: _Optional[str] = ..., tokens: _Optional[_Iterable[int]] = ..., logprobs: _Optional[_Iterable[float]] = ..., mask: _Optional[_Iterable[bool]] = ..., text: _Optional[str] = ..., episode_id: _Optional[str] = ..., step: _Optional[int] = ..., reward: _Optional[float] = ..., run_id: _Optional[str] = ..., task_id: _Optional[str] = ...) -> None: ...

@@ -1,0 +1,184 @@
+"""All that differs between the databases: how to connect, take the write lock and tell the time."""
+
+import abc
+import os
+import socket
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Double,
+    Engine,
+    QueuePool,
+    create_engine,
+    literal_column,
+    make_url,
+)
+from sqlalchemy.exc import ArgumentError, OperationalError
+
+from envwire_envs import DataError
+
+CONNECTIONS = 8
+# For a connection, and for the write lock.
+WAIT_SECONDS = 20
+# For a whole transaction on PostgreSQL, which may have stopped answering.
+TRANSACTION_SECONDS = 60
+
+_FORMS = "memory://, sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"
+_ADVISORY_LOCK = int.from_bytes(b"envwire")
+_SQLITE_SETTINGS = """
+    PRAGMA synchronous = FULL;
+    PRAGMA cache_size = -8192;
+    PRAGMA wal_autocheckpoint = 8192;
+    PRAGMA journal_size_limit = 67108864;
+"""
+
+
+class Backend(abc.ABC):
+    """`name` tells people which database it is, and has no password."""
+
+    name: str
+    engine: Engine
+    # Seconds since 1970, by a clock that every process shares.
+    now: ColumnElement[float]
+    shareable = True
+
+    @abc.abstractmethod
+    def begin_writing(self, connection: Connection) -> None:
+        """Take the write lock until the transaction ends."""
+
+    def configure(self, connection: Connection) -> None:  # noqa: B027
+        """Make lasting settings, now that the database is known not to be a newer version's."""
+
+    def watch(self, connection: Connection) -> AbstractContextManager[None]:
+        """Break a transaction that hangs."""
+        return nullcontext()
+
+
+class Sqlite(Backend):
+    now = literal_column("(julianday('now') - 2440587.5) * 86400", Double)
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self.name = str(path or "memory://")
+        self.shareable = path is not None
+        # A database in memory is its one connection.
+        self.engine = _engine("sqlite://", CONNECTIONS if path else 1, creator=self._connect)
+        # One statement for many rows: executemany would wait for the GIL after each.
+        self.engine.dialect.use_insertmanyvalues_wo_returning = True
+
+    def begin_writing(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def configure(self, connection: Connection) -> None:
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            try:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL").close()
+                return
+            except OperationalError as error:
+                # SQLite does not wait here for another process that is doing the same.
+                if "locked" not in str(error.orig) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._path:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        connection = sqlite3.connect(
+            self._path or ":memory:", WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            connection.executescript(_SQLITE_SETTINGS)
+        except sqlite3.DatabaseError as error:
+            connection.close()
+            if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
+                raise
+            raise DataError(f"{self.name} is not a SQLite database; choose another --db") from None
+        return connection
+
+
+class Postgresql(Backend):
+    now = literal_column("date_part('epoch', clock_timestamp())", Double)
+
+    def __init__(self, url: URL) -> None:
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        defaults = {"connect_timeout": "3", "application_name": "envwire"}
+        query = {**defaults, **url.query, "client_encoding": "utf8"}
+        try:
+            self.engine = _engine(
+                url.set(drivername="postgresql+psycopg", query=query),
+                CONNECTIONS,
+                # A writer must see what was committed while it waited for the lock.
+                isolation_level="READ COMMITTED",
+            )
+        except ImportError:
+            raise DataError('PostgreSQL needs a driver: pip install ".[postgresql]"') from None
+
+    def begin_writing(self, connection: Connection) -> None:
+        # The second limit frees the lock of a replica that froze while it held it.
+        connection.exec_driver_sql(
+            f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s';"
+            f"SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS}s';"
+            f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"
+        )
+
+    @contextmanager
+    def watch(self, connection: Connection) -> Iterator[None]:
+        driver: Any = connection.connection.driver_connection
+        with socket.socket(fileno=os.dup(driver.fileno())) as line:
+            timer = threading.Timer(TRANSACTION_SECONDS, _hang_up, (line,))
+            timer.daemon = True
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+
+def backend_for(location: str) -> Backend:
+    """No error repeats the location, which may hold a password."""
+    scheme, separator, rest = location.partition("://")
+    if location == "memory://":
+        return Sqlite(None)
+    if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
+        return Sqlite(Path(rest[1:]).expanduser().absolute())
+    if separator and scheme in ("postgresql", "postgres", "postgresql+psycopg"):
+        if rest.count("@") > 1:
+            raise DataError("the database URL has more than one @; write %40 in a password")
+        if url := _parse(location):
+            return Postgresql(url)
+    raise DataError(f"the database URL is not valid; give {_FORMS}")
+
+
+def _parse(location: str) -> URL | None:
+    try:
+        return make_url(location)
+    except (ArgumentError, ValueError):
+        return None
+
+
+def _engine(url: str | URL, connections: int, **options: Any) -> Engine:
+    return create_engine(
+        url,
+        poolclass=QueuePool,
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=WAIT_SECONDS,
+        pool_use_lifo=True,
+        hide_parameters=True,
+        **options,
+    )
+
+
+def _hang_up(line: socket.socket) -> None:
+    with suppress(OSError):
+        line.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,100 @@
+"""A thread that does at once whatever has queued up while it was busy, with no timer."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Generic, NamedTuple, TypeVar
+
+from envwire._errors import EnvwireError
+from envwire_service.faults import as_envwire_error
+from envwire_service.recorder.database import unavailable
+
+MAX_QUEUED_ITEMS = 100_000
+MAX_QUEUED_BYTES = 512 << 20
+MAX_BATCH_ITEMS = 1000
+MAX_BATCH_BYTES = 16 << 20
+
+_T = TypeVar("_T")
+
+
+class _Job(NamedTuple, Generic[_T]):
+    item: _T
+    size: int
+    future: Future[None]
+
+
+class Batcher(Generic[_T]):
+    """`work` returns an error or None for each item, or raises to fail them all."""
+
+    def __init__(
+        self, name: str, work: Callable[[list[_T]], Sequence[EnvwireError | None]]
+    ) -> None:
+        self._work = work
+        self._jobs: deque[_Job[_T]] = deque()
+        self._changed = threading.Condition()
+        self._closed = False
+        # Both include the batch that is being worked on.
+        self.depth = 0
+        self._bytes = 0
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    def submit(self, item: _T, size: int = 0) -> Future[None]:
+        future: Future[None] = Future()
+        future.set_running_or_notify_cancel()
+        with self._changed:
+            if self._closed:
+                return failed(unavailable("the server is stopping"))
+            if self.depth >= MAX_QUEUED_ITEMS or self._bytes + size > MAX_QUEUED_BYTES:
+                return failed(unavailable("its database is not keeping up, and its queue is full"))
+            self._jobs.append(_Job(item, size, future))
+            self.depth += 1
+            self._bytes += size
+            self._changed.notify()
+        return future
+
+    def close(self) -> None:
+        """Finish what is queued."""
+        with self._changed:
+            self._closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while batch := self._take():
+            try:
+                errors = self._work([job.item for job in batch])
+            except Exception as error:
+                # The rest would only wait, a batch at a time, to meet the same outage.
+                with self._changed:
+                    batch += self._jobs
+                    self._jobs.clear()
+                errors = [as_envwire_error(error)] * len(batch)
+            self._finish(batch, errors)
+
+    def _take(self) -> list[_Job[_T]]:
+        batch: list[_Job[_T]] = []
+        size = 0
+        with self._changed:
+            self._changed.wait_for(lambda: self._jobs or self._closed)
+            while self._jobs and len(batch) < MAX_BATCH_ITEMS and size < MAX_BATCH_BYTES:
+                batch.append(self._jobs.popleft())
+                size += batch[-1].size
+        return batch
+
+    def _finish(self, batch: list[_Job[_T]], errors: Sequence[EnvwireError | None]) -> None:
+        with self._changed:
+            self.depth -= len(batch)
+            self._bytes -= sum(job.size for job in batch)
+        for job, error in zip(batch, errors, strict=True):
+            if error:
+                job.future.set_exception(error)
+            else:
+                job.future.set_result(None)
+
+
+def failed(error: EnvwireError) -> Future[None]:
+    future: Future[None] = Future()
+    future.set_exception(error)
+    return future

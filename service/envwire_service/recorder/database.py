@@ -1,0 +1,176 @@
+"""Transactions. Writers take turns, in every process, so none has a race to think about."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Table, exc, inspect, select
+
+from envwire._errors import EnvwireError, Reason, error_for
+from envwire_envs import DataError
+from envwire_service.recorder import schema
+from envwire_service.recorder.backends import WAIT_SECONDS, backend_for
+from envwire_service.recorder.schema import ledger
+
+# What a record costs beside its payload, in its row and its indexes.
+ROW_BYTES = 256
+
+_WRITE_LEDGER = ledger.update()
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class Write:
+    """A transaction that holds the write lock. Changes to the ledger's fields are saved with it."""
+
+    connection: Connection
+    now: float
+    last_number: int
+    size: int
+    max_size: int | None
+
+    def next_number(self) -> int:
+        """Numbers rise in the order of their commits, so a reader that follows them misses none."""
+        self.last_number += 1
+        return self.last_number
+
+    def insert(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            self.connection.execute(table.insert(), rows)
+
+    def refusal(self) -> EnvwireError | None:
+        """The error for new records, if there is no room for them."""
+        if self.max_size is None or self.size < self.max_size:
+            return None
+        return unavailable(
+            f"it is full, at {self.max_size:,} bytes; have trainers take what it holds,"
+            " or serve with a larger --retain-size or with --drop-undelivered"
+        )
+
+
+class Database:
+    """Raises DataError if the database can never be used. One that is down is tried at each use."""
+
+    def __init__(self, location: str, max_size: int | None = None) -> None:
+        self._backend = backend_for(location)
+        self.shareable = self._backend.shareable
+        self.now = self._backend.now
+        self.max_size = max_size
+        # As of this process's last write.
+        self.size = 0
+        self._read_ledger = select(ledger, select(schema.version).scalar_subquery(), self.now)
+        self._queue = threading.Lock()
+        self._turn = threading.Lock()
+        self._prepared = False
+        self._failing = False
+        try:
+            self._prepare()
+        except DataError:
+            self.close()
+            raise
+        except (exc.DBAPIError, OSError) as error:
+            self._report(error)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self._available(), self._connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self, *, urgent: bool = False) -> Iterator[Write]:
+        """An urgent one, which steps are waiting for, goes to the front of the queue."""
+        # Waiting here holds no connection, and wakes sooner than SQLite's own, which is by sleeps.
+        with (
+            nullcontext() if urgent else _holding(self._queue),
+            _holding(self._turn),
+            self._available(),
+            self._connect() as connection,
+        ):
+            self._backend.begin_writing(connection)
+            last_number, size, version, now = connection.execute(self._read_ledger).one()
+            self._check_version(version)
+            self.size = size
+            write = Write(connection, now, last_number, size, self.max_size)
+            yield write
+            changed = (write.last_number, write.size) != (last_number, size)
+            if changed:
+                values = {"last_number": write.last_number, "size": write.size}
+                connection.execute(_WRITE_LEDGER, values)
+            connection.commit()
+            self.size = write.size
+            if changed and self._failing:
+                self._failing = False
+                _log.warning("the recorder's database %s works again", self._backend.name)
+
+    def close(self) -> None:
+        self._backend.engine.dispose()
+
+    @contextmanager
+    def _connect(self) -> Iterator[Connection]:
+        with self._backend.engine.connect() as connection, self._backend.watch(connection):
+            try:
+                yield connection
+            finally:
+                connection.rollback()
+
+    @contextmanager
+    def _available(self) -> Iterator[None]:
+        try:
+            if not self._prepared:
+                self._prepare()
+            yield
+        except (exc.DBAPIError, exc.TimeoutError, OSError, DataError) as error:
+            raise self._report(error) from None
+
+    def _prepare(self) -> None:
+        with self._backend.engine.connect() as connection:
+            with self._backend.watch(connection):
+                current = self._is_current(connection)
+            self._backend.configure(connection)
+            if not current:
+                from envwire_service.recorder.migrations import upgrade
+
+                self._backend.begin_writing(connection)
+                if not self._is_current(connection):
+                    upgrade(connection)
+                connection.commit()
+        self._prepared = True
+
+    def _is_current(self, connection: Connection) -> bool:
+        if not inspect(connection).has_table(schema.version.name):
+            return False
+        version = connection.scalar(select(schema.version))
+        self._check_version(version)
+        return bool(version == str(schema.VERSION))
+
+    def _check_version(self, version: str | None) -> None:
+        if version and not (version.isdecimal() and int(version) <= schema.VERSION):
+            raise DataError(
+                f"{self._backend.name} is from a newer envwire (its format is {version}, and this"
+                f" one reads up to {schema.VERSION}); upgrade envwire, or choose another --db"
+            )
+
+    def _report(self, error: Exception) -> EnvwireError:
+        # The driver's own error has no statement and no URL in it.
+        cause = str(getattr(error, "orig", error)).partition("\n")[0]
+        if not self._failing:
+            self._failing = True
+            _log.warning("the recorder's database %s is failing: %s", self._backend.name, cause)
+        return unavailable(cause)
+
+
+@contextmanager
+def _holding(lock: threading.Lock) -> Iterator[None]:
+    if not lock.acquire(timeout=WAIT_SECONDS):
+        raise unavailable(f"its database has been busy for {WAIT_SECONDS} seconds")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def unavailable(cause: str) -> EnvwireError:
+    return error_for(Reason.RECORDER_UNAVAILABLE, f"the recorder is unavailable: {cause}")

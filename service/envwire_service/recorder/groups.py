@@ -1,0 +1,47 @@
+"""Seals groups into parcels. Members with one id and size wait together until then."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from sqlalchemy import bindparam, select
+
+from envwire_service.recorder.database import Write
+from envwire_service.recorder.schema import episodes
+
+# Each transaction that looks for overdue groups seals those of this many members.
+_MAX_OVERDUE = 1000
+
+_WAITING = select(
+    episodes.c.group_id, episodes.c.group_size, episodes.c.number, episodes.c.stored_at
+)
+_MEMBERS = _WAITING.where(episodes.c.group_id.in_(bindparam("ids")), episodes.c.parcel.is_(None))
+OLDEST = _WAITING.where(episodes.c.parcel.is_(None)).order_by(episodes.c.number)
+_SEAL = episodes.update().where(episodes.c.number == bindparam("member"))
+
+
+def seal(write: Write, group_ids: Collection[str], timeout: float) -> None:
+    """Seal those of these groups that are complete or overdue."""
+    if not group_ids:
+        return
+    waiting = defaultdict(list)
+    for row in write.connection.execute(_MEMBERS, {"ids": list(group_ids)}):
+        waiting[row.group_id, row.group_size].append(row)
+
+    sealed = []
+    for (_, size), members in waiting.items():
+        members.sort(key=lambda row: row.number)
+        # An id can be used again, so there may be more than one group's worth.
+        for start in range(0, len(members), size):
+            group = members[start : start + size]
+            if len(group) == size or group[0].stored_at + timeout <= write.now:
+                parcel = write.next_number()
+                sealed += [{"member": row.number, "parcel": parcel} for row in group]
+    if sealed:
+        write.connection.execute(_SEAL, sealed)
+
+
+def seal_overdue(write: Write, timeout: float) -> None:
+    oldest = write.connection.execute(OLDEST.limit(1)).first()
+    if oldest and oldest.stored_at + timeout <= write.now:
+        rows = write.connection.execute(OLDEST.limit(_MAX_OVERDUE))
+        seal(write, {row.group_id for row in rows if row.stored_at + timeout <= write.now}, timeout)

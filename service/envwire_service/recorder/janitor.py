@@ -1,0 +1,73 @@
+"""The thread that applies retention, and tells the log of whatever it does to undelivered data."""
+
+import logging
+import math
+import threading
+import time
+
+from envwire._errors import EnvwireError
+from envwire_service.recorder.database import Database
+from envwire_service.recorder.retention import Policy, Sweep
+
+# A sweep starts at this much of the size limit.
+CROWDED = 0.9
+_POLL_SECONDS = 0.1
+_SWEEP_SECONDS = 60
+_REMINDER_SECONDS = 600
+
+_log = logging.getLogger(__name__)
+
+
+class Janitor:
+    def __init__(self, database: Database, policy: Policy) -> None:
+        self._database = database
+        self._policy = policy
+        self._reminded = -math.inf
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="envwire-retention", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def _is_crowded(self) -> bool:
+        return self._database.size > CROWDED * (self._policy.max_size or math.inf)
+
+    def _run(self) -> None:
+        interval = min(self._policy.max_age or math.inf, _SWEEP_SECONDS)
+        swept = -math.inf
+        while not self._closed.wait(_POLL_SECONDS):
+            if (started := time.monotonic()) >= swept + interval or self._is_crowded():
+                self._sweep()
+                swept = time.monotonic()
+                if self._is_crowded():
+                    # What is left is undelivered, and looking at it again will not soon help.
+                    self._closed.wait(3 * (swept - started))
+
+    def _sweep(self) -> None:
+        sweep = Sweep(self._database, self._policy)
+        try:
+            started = time.monotonic()
+            for _ in sweep.run():
+                # Writers in other processes get the lock only if they find it free.
+                if self._closed.wait((time.monotonic() - started) / 2):
+                    break
+                started = time.monotonic()
+        except EnvwireError:
+            pass  # The database has logged it.
+        except Exception:
+            _log.exception("retention failed unexpectedly")
+
+        if sweep.dropped.total():
+            _log.warning(
+                "retention dropped %d episodes and %d experiences that were never delivered",
+                sweep.dropped["episodes"],
+                sweep.dropped["experiences"],
+            )
+        elif sweep.spared and time.monotonic() >= self._reminded + _REMINDER_SECONDS:
+            self._reminded = time.monotonic()
+            _log.warning(
+                "retention is keeping records that it would remove, as they are undelivered;"
+                " have trainers take them, or serve with --drop-undelivered"
+            )

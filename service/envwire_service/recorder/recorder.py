@@ -1,0 +1,96 @@
+"""The recorder, assembled."""
+
+from concurrent.futures import Future
+from functools import partial
+
+import grpc
+
+from envwire._errors import EnvwireError
+from envwire.v1.records_pb2 import RecordedEpisode
+from envwire_service.recorder import episodes
+from envwire_service.recorder.batcher import Batcher, failed
+from envwire_service.recorder.database import Database
+from envwire_service.recorder.janitor import Janitor
+from envwire_service.recorder.retention import Policy
+from envwire_service.recorder.rpc import RecorderRpc
+from envwire_service.recorder.service import Service
+
+MEMORY_BYTES = 512 << 20
+GROUP_TIMEOUT = 1800.0
+
+
+class Recorder:
+    """Give one to a `Server`, which closes it. The arguments are `serve`'s flags.
+
+    Raises DataError if the database can never be used. One that is down is tried again at each use.
+
+    Args:
+        db: `memory://`, `sqlite:///FILE` or `postgresql://USER:PASSWORD@HOST/DATABASE`.
+        retain_days: Remove delivered records that are older.
+        retain_size: Bytes to keep records within. `memory://` has 512 MiB unless this is given.
+        drop_undelivered: Let those two limits remove records that no trainer has taken.
+        group_timeout: Seconds from the end of a group's first member until it goes as it is.
+    """
+
+    def __init__(
+        self,
+        db: str = "memory://",
+        *,
+        retain_days: float | None = None,
+        retain_size: int | None = None,
+        drop_undelivered: bool = False,
+        group_timeout: float = GROUP_TIMEOUT,
+    ) -> None:
+        if db == "memory://":
+            retain_size = retain_size or MEMORY_BYTES
+        max_age = retain_days and retain_days * 24 * 3600
+        policy = Policy(max_age, retain_size, drop_undelivered, group_timeout)
+        self._database = Database(db, retain_size)
+        self._commits = Batcher("envwire-commits", partial(self._store, group_timeout))
+        self._checks = Batcher("envwire-id-checks", self._find_taken)
+        self._rpc = RecorderRpc(Service(self._database, group_timeout))
+        self._janitor = Janitor(self._database, policy) if max_age or retain_size else None
+
+    @property
+    def shareable(self) -> bool:
+        """Whether other processes can use the same database."""
+        return self._database.shareable
+
+    @property
+    def queue_depth(self) -> int:
+        """How many episodes are waiting to be durable."""
+        return self._commits.depth
+
+    def commit(self, episode: RecordedEpisode) -> Future[None]:
+        """Store an episode, without blocking. The future is done once that is durable.
+
+        It fails with RECORDER_UNAVAILABLE, after which the same episode is safe to commit again, or
+        with CONFLICT if another has its id. Its callbacks run on the thread that writes.
+        """
+        try:
+            entry = episodes.Entry.of(episode)
+        except EnvwireError as error:
+            return failed(error)
+        return self._commits.submit(entry, len(entry.payload))
+
+    def check_unused(self, episode_id: str) -> Future[None]:
+        """The future fails with CONFLICT if the id is stored, or with RECORDER_UNAVAILABLE."""
+        return self._checks.submit(episode_id)
+
+    def rpc_handler(self) -> grpc.GenericRpcHandler:
+        return self._rpc.handler()
+
+    def close(self) -> None:
+        """Store what is queued, and disconnect."""
+        for part in (self._janitor, self._rpc, self._checks, self._commits, self._database):
+            if part:
+                part.close()
+
+    def _store(self, timeout: float, entries: list[episodes.Entry]) -> list[EnvwireError | None]:
+        with self._database.write(urgent=True) as write:
+            return episodes.store(write, entries, timeout)
+
+    def _find_taken(self, episode_ids: list[str]) -> list[EnvwireError | None]:
+        with self._database.read() as connection:
+            found = episodes.find(connection, episode_ids)
+        return [episodes.taken(each) if each in found else None for each in episode_ids]

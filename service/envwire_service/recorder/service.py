@@ -1,0 +1,140 @@
+"""What each call of RecorderService does, with its reply cut into messages that gRPC will carry."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from google.protobuf.message import Message
+
+from envwire._errors import invalid
+from envwire.v1 import recorder_pb2 as pb
+from envwire.v1.records_pb2 import Experience, RecordedEpisode
+from envwire_service.recorder import consumers, episodes, experiences, leases, schema
+from envwire_service.recorder.database import Database
+from envwire_service.recorder.filters import episodes_meeting, experiences_meeting
+from envwire_service.recorder.late_rewards import set_late_rewards
+from envwire_service.recorder.paging import read_page, runs
+
+# A message holds this much, or one experience.
+PIECE_BYTES = 3 << 20
+
+_M = TypeVar("_M", bound=Message)
+
+
+class Service:
+    def __init__(self, database: Database, group_timeout: float) -> None:
+        self._database = database
+        self._group_timeout = group_timeout
+
+    def record_history(
+        self, requests: Iterable[pb.RecordHistoryRequest]
+    ) -> pb.RecordHistoryResponse:
+        experiences.record(self._database, _whole_batch(requests))
+        return pb.RecordHistoryResponse()
+
+    def update_reward(self, request: pb.UpdateRewardRequest) -> Iterator[pb.UpdateRewardResponse]:
+        rows, answer = experiences.claim(self._database, request)
+        if answer.ByteSize():
+            yield answer
+        for run in _messages(experiences.load(self._database, rows)):
+            yield pb.UpdateRewardResponse(experiences=run)
+
+    def list_experiences(
+        self, request: pb.ListExperiencesRequest
+    ) -> Iterator[pb.ListExperiencesResponse]:
+        wanted = experiences_meeting(request.filter)
+        rows, token = read_page(
+            self._database, schema.experiences, wanted, request.page_size, request.page_token
+        )
+        for run in _messages(experiences.load(self._database, rows)):
+            yield pb.ListExperiencesResponse(experiences=run, next_page_token=token)
+
+    def get_episode(self, request: pb.GetEpisodeRequest) -> Iterator[pb.GetEpisodeResponse]:
+        with self._database.read() as connection:
+            rows = list(episodes.find(connection, [request.episode_id]).values())
+        if not (found := list(episodes.load(self._database, rows))):
+            raise episodes.unknown(request.episode_id)
+        [(_, episode)] = found
+        for piece in _pieces(episode):
+            yield pb.GetEpisodeResponse(piece=piece)
+
+    def list_episodes(self, request: pb.ListEpisodesRequest) -> Iterator[pb.ListEpisodesResponse]:
+        wanted = episodes_meeting(request.filter)
+        rows, token = read_page(
+            self._database, schema.episodes, wanted, request.page_size, request.page_token
+        )
+        found = episodes.load(self._database, rows)
+        for run in _messages(piece for _, episode in found for piece in _pieces(episode)):
+            yield pb.ListEpisodesResponse(pieces=run, next_page_token=token)
+
+    def count_episodes(self, request: pb.CountEpisodesRequest) -> pb.CountEpisodesResponse:
+        return pb.CountEpisodesResponse(count=episodes.count(self._database, request.filter))
+
+    def set_late_rewards(self, request: pb.SetLateRewardsRequest) -> pb.SetLateRewardsResponse:
+        set_late_rewards(self._database, request)
+        return pb.SetLateRewardsResponse()
+
+    def lease(self, request: pb.LeaseRequest) -> Iterator[pb.LeaseResponse]:
+        leased = leases.lease(self._database, request, self._group_timeout)
+        headers = {
+            each.receipt.parcel: pb.Delivery(
+                receipt=str(each.receipt), partial=each.partial, attempt=each.receipt.attempt
+            )
+            for each in leased
+        }
+        found = episodes.load(self._database, [row for each in leased for row in each.episodes])
+        pieces = ((row.parcel, piece) for row, episode in found for piece in _pieces(episode))
+        for run in runs(pieces, lambda pair: _framed_size(pair[1]), PIECE_BYTES):
+            reply = pb.LeaseResponse()
+            for parcel, its_own in itertools.groupby(run, lambda pair: pair[0]):
+                reply.deliveries.append(headers[parcel])
+                reply.deliveries[-1].pieces.extend(piece for _, piece in its_own)
+            yield reply
+
+    def acknowledge(self, request: pb.AcknowledgeRequest) -> pb.AcknowledgeResponse:
+        lost = leases.acknowledge(self._database, request.receipts)
+        return pb.AcknowledgeResponse(lost_receipts=lost)
+
+    def renew(self, request: pb.RenewRequest) -> pb.RenewResponse:
+        lost = leases.renew(self._database, request.receipts, request.seconds)
+        return pb.RenewResponse(lost_receipts=lost)
+
+    def list_consumers(self, _: pb.ListConsumersRequest) -> pb.ListConsumersResponse:
+        return pb.ListConsumersResponse(consumers=consumers.report(self._database))
+
+    def delete_consumer(self, request: pb.DeleteConsumerRequest) -> pb.DeleteConsumerResponse:
+        consumers.delete(self._database, request.consumer)
+        return pb.DeleteConsumerResponse()
+
+
+def _whole_batch(requests: Iterable[pb.RecordHistoryRequest]) -> Iterator[Experience]:
+    """A handler cannot always tell a cancelled stream from one that ended."""
+    more = True
+    for request in requests:
+        if not more:
+            raise invalid("a message came after the last; set `more` on all but the last")
+        yield from request.experiences
+        more = request.more
+    if more:
+        raise invalid("the batch was cut short; end it with a message that does not set `more`")
+
+
+def _pieces(episode: RecordedEpisode) -> Iterator[pb.EpisodePiece]:
+    whole = episode.SerializeToString()
+    if len(whole) <= PIECE_BYTES:
+        yield pb.EpisodePiece(episode=episode)
+        return
+    for start in range(0, len(whole), PIECE_BYTES):
+        end = start + PIECE_BYTES
+        yield pb.EpisodePiece(fragment=whole[start:end], more=end < len(whole))
+
+
+def _messages(items: Iterable[_M]) -> Iterator[list[_M]]:
+    """There is always one, so that an empty page still has its token."""
+    parts = runs(items, _framed_size, PIECE_BYTES)
+    yield next(parts, [])
+    yield from parts
+
+
+def _framed_size(item: Message) -> int:
+    return item.ByteSize() + 8

@@ -1,0 +1,30 @@
+"""Episodes and experiences to store, and ways to name what comes back."""
+
+from envwire._records import Experience
+from envwire.v1 import records_pb2
+
+
+def episode(episode_id, outcome="terminated", group=("", 0), text="done", **fields):
+    fields = {"environment": "maze", "task": "small", "reward": 1.0, **fields}
+    return records_pb2.RecordedEpisode(
+        episode_id=episode_id,
+        outcome=f"OUTCOME_{outcome.upper()}",
+        group_id=group[0],
+        group_size=group[1],
+        first_observation={"text": "start", "json": '{"at":0}'},
+        steps=[{"action": "go", "observation": {"text": text}, "reward": fields["reward"]}],
+        **fields,
+    )
+
+
+def experience(msg_id, **fields):
+    sample = {"tokens": [5, 7], "logprobs": [-0.1, -2.5], "mask": [False, True], "text": "hi"}
+    return Experience(msg_id, **sample | fields)
+
+
+def ids(records):
+    return [getattr(record, "msg_id", None) or record.episode_id for record in records]
+
+
+def delivered(deliveries):
+    return [ids(delivery.episodes) for delivery in deliveries]
