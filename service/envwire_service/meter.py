@@ -8,7 +8,7 @@ from bisect import bisect_left
 from envwire.v1 import records_pb2
 
 STEP_SECONDS = (0.0001, 0.001, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
-REWARDS = (-1.0, 0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 10.0)
+REWARDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 10.0)
 
 _SCORED = (records_pb2.OUTCOME_TERMINATED, records_pb2.OUTCOME_TRUNCATED)
 
