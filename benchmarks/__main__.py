@@ -3,7 +3,17 @@ import os
 import platform
 import sys
 
-SUITES = ("triage", "git", "code")
+SUITES = (
+    "triage",
+    "git",
+    "code",
+    "recorder",
+    "replicas",
+    "hosting",
+    "gateway",
+    "go_client",
+    "importing",
+)
 
 chosen = sys.argv[1:] or SUITES
 if unknown := set(chosen).difference(SUITES):

@@ -1,11 +1,13 @@
 """Servers under measurement, each in a process of its own on loopback."""
 
+import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 
 START_SECONDS = 60
@@ -25,13 +27,28 @@ def openenv_server(setup: str) -> AbstractContextManager[Running]:
     return _run("benchmarks.openenv_triage", setup)
 
 
+def unused_port() -> int:
+    """Find a free port with a free one after it, for a second worker."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as probe, suppress(OSError):
+            port: int = probe.getsockname()[1]
+            socket.create_server(("127.0.0.1", port + 1)).close()
+            return port
+
+
 @contextmanager
 def _run(module: str, *arguments: str) -> Iterator[Running]:
     """Run a module with a free port as its last argument, and wait until it listens."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = unused_port()
     command = [sys.executable, "-m", module, *arguments, str(port)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with (
+        tempfile.TemporaryDirectory() as data,
+        subprocess.Popen(
+            command,
+            stdout=subprocess.DEVNULL,
+            env=os.environ | {"ENVWIRE_DATA_DIR": data, "ENVWIRE_DRAIN_TIMEOUT": "0"},
+        ) as process,
+    ):
         try:
             deadline = time.monotonic() + START_SECONDS
             while not _is_listening(port):

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -11,8 +13,9 @@ def test_the_demo_plays_to_the_end():
     assert len(re.findall(r"investigating 0\.9\d", output)) == 3
 
 
-def test_the_readmes_python_runs(server):
-    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+@pytest.mark.parametrize("page", ["README.md", "docs/client.md"])
+def test_a_pages_python_runs(server, page):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert snippets
     for snippet in snippets:
         code = snippet.replace("127.0.0.1:50051", server.address)

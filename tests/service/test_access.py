@@ -5,6 +5,7 @@ import pkgutil
 
 import grpc
 import pytest
+from envwire_service.recorder import Recorder
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from hypothesis import given
 from hypothesis import strategies as st
@@ -17,7 +18,6 @@ from envwire.v1 import environment_pb2 as pb
 from envwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 from envwire_envs import DataError
 from envwire_service import Server
-from envwire_service.recorder import Recorder
 from envwire_service.tokens import parse_tokens
 from tests.command import run
 from tests.counter import ADD, FINISH, Counter
@@ -191,9 +191,11 @@ def test_every_rpc_refuses_an_untrusted_certificate(serve, tmp_path):
     stranger = dataclasses.replace(theirs.issue("stranger"), ca=ours.ca)
     for tls, admitted in (Tls(ours.ca), False), (stranger, False), (ours.issue("friend"), True):
         codes = {code_of(Dialer(address, tls=tls), path) for path in EVERY_RPC}
-        assert (grpc.StatusCode.UNAVAILABLE not in codes) if admitted else codes == {
-            grpc.StatusCode.UNAVAILABLE
-        }
+        assert (
+            (grpc.StatusCode.UNAVAILABLE not in codes)
+            if admitted
+            else codes == {grpc.StatusCode.UNAVAILABLE}
+        )
 
 
 def test_a_renewed_certificate_is_served_with_no_restart(serve, tmp_path):

@@ -150,7 +150,9 @@ def test_the_python_client_outlives_the_replica_that_it_dialled(replicas, connec
     assert client.reset("counter").step(ADD).reward == 1
 
 
-def test_a_silent_replicas_sessions_are_not_called_lost_at_once(serve, stub_for, stack, monkeypatch):
+def test_a_silent_replicas_sessions_are_not_called_lost_at_once(
+    serve, stub_for, stack, monkeypatch
+):
     silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     stub = stub_for(serve({"counter": Counter()}, peers=[f"127.0.0.1:{silent.getsockname()[1]}"]))
     request = step(f"{'0' * 12}.{'0' * 32}")

@@ -58,7 +58,9 @@ def test_a_worker_that_dies_is_replaced_and_takes_only_its_sessions(
     eventually(lambda: not any(map(is_running, family)), 60)
 
 
-def test_sigterm_lets_every_workers_episodes_end_and_leaves_nothing(workers, connect, await_replicas):
+def test_sigterm_lets_every_workers_episodes_end_and_leaves_nothing(
+    workers, connect, await_replicas
+):
     process = workers("--drain-timeout", 60)
     client = connect(process)
     episodes = client.reset_many("counter", 40)
