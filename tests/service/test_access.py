@@ -5,7 +5,6 @@ import pkgutil
 
 import grpc
 import pytest
-from envwire_service.recorder import Recorder
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from hypothesis import given
 from hypothesis import strategies as st
@@ -18,6 +17,7 @@ from envwire.v1 import environment_pb2 as pb
 from envwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 from envwire_envs import DataError
 from envwire_service import Server
+from envwire_service.recorder import Recorder
 from envwire_service.tokens import parse_tokens
 from tests.command import run
 from tests.counter import ADD, FINISH, Counter

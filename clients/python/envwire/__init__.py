@@ -10,6 +10,14 @@ with envwire.connect("127.0.0.1:50051") as client:
 from envwire import aio
 from envwire._channels import Tls
 from envwire._errors import CallerError, EnvwireError, InfrastructureError, Reason
+from envwire._records import (
+    Consumer,
+    Delivery,
+    Experience,
+    RecordedEpisode,
+    RecordedStep,
+    RewardUpdate,
+)
 from envwire._results import (
     CaseResult,
     Environment,
@@ -27,14 +35,20 @@ __all__ = [
     "CallerError",
     "CaseResult",
     "Client",
+    "Consumer",
+    "Delivery",
     "Environment",
     "EnvwireError",
     "Episode",
+    "Experience",
     "Grade",
     "Group",
     "InfrastructureError",
     "Observation",
     "Reason",
+    "RecordedEpisode",
+    "RecordedStep",
+    "RewardUpdate",
     "State",
     "StepResult",
     "Task",

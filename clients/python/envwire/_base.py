@@ -11,6 +11,7 @@ from envwire._calls import Call
 from envwire._errors import Reason, error_for, invalid
 from envwire._history import History, checksum
 from envwire._link import Link
+from envwire._records import RecordedEpisode
 from envwire._requests import (
     Action,
     ResetSettings,
@@ -197,7 +198,7 @@ class BaseClient(Generic[_E]):
 
     def _replay_call(
         self,
-        original: Any,
+        original: BaseEpisode | RecordedEpisode,
         steps: int | None,
         check_text: bool,
         episode_id: str | None,
@@ -205,7 +206,7 @@ class BaseClient(Generic[_E]):
     ) -> Call:
         if isinstance(original, BaseEpisode):
             history = original._history.prefix(steps)
-        elif hasattr(original, "first_observation"):
+        elif isinstance(original, RecordedEpisode):
             history = History.of_record(original).prefix(steps)
         else:
             raise invalid(f"replay takes an episode or a record, not a {type(original).__name__}")

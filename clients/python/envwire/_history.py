@@ -6,6 +6,7 @@ from typing import Any, Self
 from zlib import crc32
 
 from envwire._errors import invalid
+from envwire._records import RecordedEpisode
 from envwire._requests import SessionSettings, reset_fields
 from envwire._wire import action_to_dict
 
@@ -22,7 +23,7 @@ class History:
     """Each action as JSON or a typed message, the checksum of its text, and its reward."""
 
     @classmethod
-    def of_record(cls, record: Any) -> Self:
+    def of_record(cls, record: RecordedEpisode) -> Self:
         return cls(
             record.environment,
             record.environment_version,

@@ -18,6 +18,7 @@ from envwire._channels import Dialer, Tls
 from envwire._errors import EnvwireError
 from envwire._link import Link
 from envwire._recorder import AsyncRecorder
+from envwire._records import RecordedEpisode
 from envwire._requests import Action, ResetSettings, SessionSettings, Tests, grade_fields
 from envwire._results import (
     Environment,
@@ -126,7 +127,7 @@ class Client(BaseClient[Episode]):
 
     async def replay(
         self,
-        original: Any,
+        original: Episode | RecordedEpisode,
         *,
         steps: int | None = None,
         check_text: bool = True,

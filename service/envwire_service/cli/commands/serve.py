@@ -119,8 +119,7 @@ def _serve(
         os.dup2(2, 1)
         with ExitStack() as stack:
             recorder = storage.set_up()
-            if recorder:
-                stack.callback(recorder.close)
+            stack.callback(recorder.close)
             environments, off = built_in.set_up()
             stack.pop_all()
         signals = StopSignals()
