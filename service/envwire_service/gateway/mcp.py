@@ -42,7 +42,7 @@ async def act(session: Session, fields: Json) -> Json:
     if kind == "list_tools":
         tools = _tools(environment, "input_schema")
         return {"observation": {"tools": tools}, "reward": 0.0, "done": session.is_finished}
-    if kind == "call_tool" and (call := _read_call(fields)):
+    if kind == "call_tool" and not payloads.is_hosted(environment) and (call := _read_call(fields)):
         result = await session.step({**call.arguments, "action_type": call.tool_name})
         answer = _tool_result(environment, call.tool_name, result)
         error = {"error_type": "tool_not_found", "message": result.observation.text}
@@ -134,13 +134,20 @@ def _tools(environment: Environment, schema_key: str) -> list[Json]:
 
 
 def _tool_result(environment: Environment, name: str, result: StepResult) -> Json:
-    """OpenEnv's client returns `data` alone, so the reward and the end must be in it."""
+    """OpenEnv's client returns `data` alone, so the reward and the end must be in it.
+
+    A hosted class's MCP tool has a result of its own, which its clients expect as it is.
+    """
     text = result.observation.text
+    is_own_call = payloads.is_hosted(environment) and "tool_name" in result.observation.data
+    call = result.observation.data if is_own_call else {}
+    if isinstance(own := call.get("result"), dict):
+        return own
     data = {"text": text, "reward": result.reward, "done": result.done}
     return {
         "content": [{"type": "text", "text": text}],
         "structured_content": data,
         "data": data,
         "meta": None,
-        "is_error": all(tool.name != name for tool in environment.tools),
+        "is_error": bool(call.get("error")) or all(t.name != name for t in environment.tools),
     }

@@ -49,10 +49,15 @@ def reset_settings(environment: Environment, arguments: Json) -> Json:
     }
 
 
+def is_hosted(environment: Environment) -> bool:
+    """Say whether it is an OpenEnv class, whose actions and observations need no translating."""
+    return "openenv" in environment.details
+
+
 def action(environment: Environment, fields: Json) -> Json:
     """Leave out what OpenEnv's action classes add, unless the tool takes it."""
     added = _GIT_ACTION_FIELDS | {"metadata"} if environment.name == "git" else {"metadata"}
-    if added.isdisjoint(fields):
+    if added.isdisjoint(fields) or is_hosted(environment):
         return fields
     named = (tool for tool in environment.tools if tool.name == fields.get("action_type"))
     taken = next((tool.parameters.get("properties", ()) for tool in named), ())

@@ -6,6 +6,8 @@ from google.protobuf.descriptor import FieldDescriptor
 
 from envwire import Environment, Tool
 from envwire.v1 import environment_pb2 as pb
+from envwire_envs.hosting.schemas import ONLY_TOOL
+from envwire_service.gateway.payloads import is_hosted
 from envwire_service.gateway.wire import Json
 
 _JSON_TYPES = {
@@ -29,6 +31,12 @@ def schemas(environment: Environment) -> Json:
 
 def _action(environment: Environment) -> Json:
     """One flat object for all the tools. Trainers show it to the model, so it describes each."""
+    # Clients take the bare title "Action" to mean an environment of MCP tools alone.
+    title = f"{environment.name.title()}Action"
+    if is_hosted(environment) and [tool.name for tool in environment.tools] == [ONLY_TOOL]:
+        (step,) = environment.tools
+        return {"title": title, "description": step.description, **step.parameters}
+
     properties: dict[str, Json] = {}
     for tool in environment.tools:
         for name, schema in tool.parameters.get("properties", {}).items():
@@ -41,8 +49,7 @@ def _action(environment: Environment) -> Json:
         "description": "\n".join(map(_summary, environment.tools)),
     }
     return {
-        # Clients take the bare title "Action" to mean an environment of MCP tools alone.
-        "title": f"{environment.name.title()}Action",
+        "title": title,
         "description": "Name a tool in action_type, and give that tool's arguments beside it.",
         "type": "object",
         "properties": {"action_type": action_type, **properties},
