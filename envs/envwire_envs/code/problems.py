@@ -5,7 +5,6 @@ import logging
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from envwire_envs.code.backend import to_bytes
 from envwire_envs.code.formats import read_suite
 from envwire_envs.code.suites import CallCase, StdioCase, Suite
 from envwire_envs.failures import DataError
-from envwire_envs.text_files import open_text, read_json_lines
+from envwire_envs.json_files import read_json_records
 
 _BUILT_IN = Path(__file__).with_name("problems.toml")
 
@@ -54,7 +53,7 @@ def load_problems(path: Path | None) -> ProblemSet:
     problems: dict[str, Problem] = {}
     faults: list[str] = []
     digest, size = hashlib.sha256(), 0
-    for position, (place, record) in enumerate(_records(path) if path else _built_in_records()):
+    for position, (place, record) in enumerate(_records(path)):
         text = exact_json.dumps(record)
         digest.update(text.encode())
         size += len(text)
@@ -91,27 +90,11 @@ def _unpacked_size(suite: Suite) -> int:
     return size
 
 
-def _built_in_records() -> Iterator[tuple[str, Any]]:
-    for record in tomllib.loads(_BUILT_IN.read_text(encoding="utf-8"))["problem"]:
-        yield record["id"], record
-
-
-def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    with open_text(path) as file:
-        start = file.read(4096)
-        first_line = start.lstrip().partition("\n")[0].strip()
-        if not (first_line.startswith("[") or first_line == "{"):
-            yield from read_json_lines(path, MAX_RECORD_CHARACTERS)
-            return
-        text = start + "".join(islice(iter(lambda: file.read(1 << 20), ""), 1024))
-        if file.read(1):
-            raise DataError(f"{path}: too large for one JSON value; write one problem on each line")
-    try:
-        value = exact_json.loads(text)
-    except ValueError as error:
-        raise DataError(f"{path}: not valid JSON ({error})") from None
-    for number, record in enumerate(value if isinstance(value, list) else [value], start=1):
-        yield f"{path}, problem {number}", record
+def _records(path: Path | None) -> Iterator[tuple[str, Any]]:
+    if path:
+        return read_json_records(path, MAX_RECORD_CHARACTERS, parse_int=exact_json.loads)
+    built_in = tomllib.loads(_BUILT_IN.read_text(encoding="utf-8"))["problem"]
+    return ((record["id"], record) for record in built_in)
 
 
 def _read_problem(record: Any, position: int) -> Problem:

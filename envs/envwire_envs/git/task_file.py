@@ -1,4 +1,4 @@
-"""A user's own tasks, from a JSON Lines file."""
+"""A user's own tasks, from a JSON or JSON Lines file."""
 
 import re
 import shlex
@@ -10,12 +10,12 @@ import msgspec
 
 from envwire_envs.contract import Task
 from envwire_envs.failures import DataError
-from envwire_envs.text_files import read_json_lines
+from envwire_envs.json_files import read_json_records
 
 DEFAULT_MAX_STEPS = 50
 MAX_TASKS = 100_000
 
-_MAX_LINE = 64 << 10
+_MAX_ENTRY = 64 << 10
 _BAD_REF_NAME = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-./]|/\.|[./]$|\.lock(/|$)|^$")
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
@@ -23,7 +23,7 @@ _Revision = Annotated[str, msgspec.Meta(pattern=r"^[^\s\x00]{1,256}\Z")]
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
-    """One line of the file."""
+    """One record of the file."""
 
     id: _Name
     repo: _Name
@@ -62,7 +62,7 @@ def read_entries(
 ) -> Iterator[tuple[str, Entry]]:
     """Yield each entry after its place in the file. `taken` gains their ids."""
     count = 0
-    for count, (place, record) in enumerate(read_json_lines(path, _MAX_LINE), start=1):
+    for count, (place, record) in enumerate(read_json_records(path, _MAX_ENTRY), start=1):
         if isinstance(record, dict) and isinstance(record.get("id"), str):
             place += f', task "{record["id"]:.80}"'
         try:

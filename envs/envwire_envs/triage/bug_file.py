@@ -1,4 +1,4 @@
-"""Real bugs, from a JSON Lines file."""
+"""Real bugs, from a bug file or a tracker's export."""
 
 import logging
 from collections import Counter
@@ -10,10 +10,11 @@ from typing import Any
 import msgspec
 
 from envwire_envs.failures import DataError
-from envwire_envs.text_files import read_json_lines
-from envwire_envs.triage.bugs import PRIORITIES, Answer, Bug, Guide
+from envwire_envs.triage.bug_records import read_bug
+from envwire_envs.triage.bugs import PRIORITIES, Bug, Guide
+from envwire_envs.triage.trackers.exports import open_export
+from envwire_envs.triage.trackers.importing import Choices, Import
 
-MAX_BUG_BYTES = 1 << 20
 MAX_LISTED_VALUES = 200
 
 _RULES = """\
@@ -53,63 +54,31 @@ class BugFile:
 
 
 def _read_bugs(path: Path) -> list[Bug]:
+    with Import(Choices()) as imported, open_export(path, imported.columns) as export:
+        if export.bug_records:
+            return _read_bug_records(path, export.bug_records)
+        imported.read(export)
+        bugs = list(imported.bugs())
+    # Nobody saw an import's summary, so what was guessed or left out is a warning.
+    summary = imported.summary
+    notes = (*summary.scales, *(f"  skipped {skip}" for skip in summary.skips()))
+    _log.warning("imported %s of %s rows. %s", len(bugs), summary.rows, "\n".join(notes))
+    return bugs
+
+
+def _read_bug_records(path: Path, records: Iterable[tuple[str, Any]]) -> list[Bug]:
     bugs: dict[str, Bug] = {}
     fields: set[str] = set()
-    for place, record in read_json_lines(path, MAX_BUG_BYTES):
-        try:
-            bug = _parse_bug(record)
-        except ValueError as error:
-            raise DataError(f"{place}: {str(error).replace('$.', ''):.300}") from None
+    for place, record in records:
+        bug = read_bug(place, record)
         if bugs.setdefault(bug.id, bug) is not bug:
             raise DataError(f'{place}: `id` "{bug.id:.80}" is used by an earlier bug')
         fields.update(record)
-    if not bugs:
-        raise DataError(f"{path}: no bugs; write one JSON object on each line")
     if unknown := sorted(fields.difference(Bug.__struct_fields__)):
         _log.warning(
             "%s: ignored fields that a bug does not have: %.300s", path, ", ".join(unknown)
         )
     return list(bugs.values())
-
-
-def _parse_bug(record: Any) -> Bug:
-    if not isinstance(record, dict):
-        raise ValueError("not a JSON object; write one bug on each line")
-    record = _without_nulls(record)
-    if type(record.get("id")) is int:
-        record["id"] = str(record["id"])
-    if isinstance(record.get("answer"), dict):
-        record["answer"] = _without_nulls(record["answer"])
-    bug = msgspec.convert(record, Bug)
-
-    for name in Bug.__struct_fields__:
-        try:
-            msgspec.json.encode(getattr(bug, name))
-        except UnicodeEncodeError:
-            raise ValueError(f"`{name}` holds half of a Unicode surrogate pair") from None
-    if len(msgspec.json.encode(bug)) > MAX_BUG_BYTES:
-        raise ValueError(f"the bug is larger than {MAX_BUG_BYTES:,} bytes")
-    for name, value in (("id", bug.id), ("title", bug.title)):
-        if not value.strip():
-            raise ValueError(f"`{name}` is empty")
-    return msgspec.structs.replace(bug, answer=_tidy(bug.answer))
-
-
-def _without_nulls(record: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in record.items() if value is not None}
-
-
-def _tidy(answer: Answer) -> Answer:
-    priority = answer.priority.strip().upper()
-    if priority not in PRIORITIES:
-        found = f'"{answer.priority:.40}"' if priority else "missing"
-        raise ValueError(f"`answer.priority` is {found}; use P0, P1, P2 or P3")
-    return Answer(
-        priority=priority,
-        labels=tuple(filter(None, map(str.strip, answer.labels))),
-        assigned_team=answer.assigned_team.strip(),
-        milestone=answer.milestone.strip(),
-    )
 
 
 def _listed(kind: str, values: Iterable[str]) -> tuple[str, ...]:

@@ -7,7 +7,6 @@ from typing import Literal
 import msgspec
 
 from envwire_envs.contract import Environment, Setup, Task
-from envwire_envs.triage.bug_file import BugFile
 from envwire_envs.triage.bugs import BugSource, Guide
 from envwire_envs.triage.episode import Briefing, TriageEpisode
 from envwire_envs.triage.generator import GeneratedBugs
@@ -45,7 +44,7 @@ class _Options(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Triage(Environment):
-    """Serves generated bugs, or those in the JSON Lines file `bugs`."""
+    """Serves generated bugs, or those in `bugs`: a bug file or a tracker's export."""
 
     description = "Investigate a bug report, then give its priority, labels, team and milestone."
     tasks = _TASKS
@@ -55,7 +54,7 @@ class Triage(Environment):
     typed_as = "triage"
 
     def __init__(self, bugs: str | PathLike[str] | None = None) -> None:
-        self._source: BugSource = GeneratedBugs() if bugs is None else BugFile(Path(bugs))
+        self._source = GeneratedBugs() if bugs is None else _load(Path(bugs))
         self._briefings = {task.id: _briefing(task, self._source.guide) for task in _TASKS}
         self.version = f"{REVISION}+{self._source.digest}"
         self.details = {"bugs": self._source.summary}
@@ -64,6 +63,13 @@ class Triage(Environment):
         even = setup.options is None or setup.options.sampling == "even"
         bug = self._source.draw(setup.seed, even)
         return TriageEpisode(setup, bug, self._briefings[setup.task.id])
+
+
+def _load(path: Path) -> BugSource:
+    """Import the trackers' readers only now, to keep a plain start quick."""
+    from envwire_envs.triage.bug_file import BugFile
+
+    return BugFile(path)
 
 
 def _briefing(task: Task, guide: Guide) -> Briefing:

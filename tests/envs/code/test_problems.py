@@ -71,7 +71,7 @@ def test_the_digest_follows_the_tests(load):
         ("", "holds no problems"),
         (lines(RECORDS) + "{oops\n", "line 7: not valid JSON"),
         ("[{", "not valid JSON"),
-        ("[1]", "problem 1: a problem must be a JSON object"),
+        ("[1]", "line 1, item 1: a problem must be a JSON object"),
         (lines([RECORDS[0], {"question": "?", "input_output": ""}]), "line 2: there are no test"),
         (lines([{"input_output": INPUT_OUTPUT}]), "line 1: there is no statement"),
         (lines([RECORDS[0] | {"prompt": "def\xa0f():"}]), "line 1: prompt .* not valid Python"),

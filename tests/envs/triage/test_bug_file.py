@@ -33,7 +33,7 @@ def write(tmp_path):
     ("bad", "text"),
     [
         (line()[:-5], "not valid JSON"),
-        ("[1]", "not a JSON object"),
+        ("1", "not a JSON object"),
         (line(title=None), "missing required field `title`"),
         (line(title=" "), "`title` is empty"),
         (line(comments=["a", 2]), r"Expected `str`, got `int` - at `comments\[1\]`"),
@@ -42,9 +42,8 @@ def write(tmp_path):
         (line(answer={"priority": "P1", "team": "x"}), "unknown field `team` - at `answer`"),
         (line(id=1), '`id` "1" is used by an earlier bug'),
         (json.dumps(GOOD | {"id": "2", "body": "\ud800"}), "`body` holds half"),
-        (line(body="x" * (1 << 20)), "longer than"),
         (line(body="é" * (1 << 19)), "larger than"),
-        ("[" * 100_000, "not valid JSON"),
+        ('{"a":' * 100_000, "not valid JSON"),
     ],
     ids=lambda value: value[-24:],
 )
@@ -57,10 +56,10 @@ def test_a_damaged_line_is_named_with_its_field(write, bad, text):
     ("content", "text"),
     [
         (b"", "no bugs"),
-        (f"{line()}\n".encode("cp1252") * 2, "not valid text near .*Caf.*UTF-8"),
+        (line(title="Ошибка").encode("cp1251"), "not valid text near .*title.*UTF-8"),
         (gzip.compress(line().encode())[:-9], "ended before"),
     ],
-    ids=["empty", "cp1252", "cut gzip"],
+    ids=["empty", "cp1251", "cut gzip"],
 )
 def test_an_unreadable_file_says_why(write, content, text):
     with pytest.raises(DataError, match=text):
@@ -72,6 +71,8 @@ def test_an_unreadable_file_says_why(write, content, text):
     [
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.encode("cp1252"),
+        lambda text: json.dumps(list(map(json.loads, text.splitlines())), indent=2),
         lambda text: text.replace("\n", "\r\n\r\n").encode(),
         lambda text: gzip.compress(text.encode()),
         lambda text: text.replace('"P1"', '" p1", "labels": null').encode(),

@@ -1,0 +1,277 @@
+"""Imports exports in two passes: the scale, the people and links' titles need every row first.
+
+Between the passes the tickets wait on disk, so memory holds only ids, titles and names.
+"""
+
+import shlex
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from envwire_envs.failures import DataError
+from envwire_envs.triage.bug_records import MAX_BUG_BYTES, read_bug
+from envwire_envs.triage.bugs import Bug
+from envwire_envs.triage.trackers import priorities
+from envwire_envs.triage.trackers.columns import Columns, Layout, Row
+from envwire_envs.triage.trackers.drafting import draft_bug
+from envwire_envs.triage.trackers.exports import Export
+from envwire_envs.triage.trackers.labels import Labels
+from envwire_envs.triage.trackers.people import People
+from envwire_envs.triage.trackers.summary import Summary
+from envwire_envs.triage.trackers.tickets import Ticket, read_ticket
+from envwire_envs.triage.trackers.wording import words
+
+MAX_ROWS = 5_000_000
+
+_ROWS_PER_UPDATE = 250
+_MAX_VALUES_NAMED = 8
+_NO_PRIORITY = "no priority"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choices:
+    """What the user overrides."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    priorities: Mapping[str, str] = field(default_factory=dict)
+    ignored_labels: tuple[str, ...] = ()
+    keep_names: bool = False
+
+
+@dataclass
+class _Source:
+    """One file's priority values, and then what they became."""
+
+    path: Path
+    tracker: str = ""
+    values: Counter[str] = field(default_factory=Counter)
+    fallbacks: Counter[str] = field(default_factory=Counter)
+    first_places: dict[str, str] = field(default_factory=dict)
+    priorities: Mapping[str, str] = field(default_factory=dict)
+
+
+class _Waiting(msgspec.Struct, array_like=True, gc=False):
+    source: int
+    place: str
+    ticket: Ticket | None = None
+    bug: Bug | None = None
+
+
+class Import:
+    """Call `read` for each export, and then go through `bugs`."""
+
+    def __init__(self, choices: Choices) -> None:
+        self.columns = Columns(choices.columns)
+        self.summary = Summary()
+        self._choices = choices
+        self._labels = Labels(choices.columns, choices.ignored_labels)
+        self._people = None if choices.keep_names else People()
+        self._sources: list[_Source] = []
+        self._titles: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self._kept: dict[str, str] = {}
+        self._unmatched = {part for part, name in choices.columns.items() if name}
+        self._names: tuple[str, ...] = ()
+
+    def __enter__(self) -> Self:
+        self._spool = tempfile.TemporaryFile()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # Closing the raw file skips a last flush, which a full disk would fail again.
+        self._spool.raw.close()
+
+    def read(self, export: Export, show: Callable[[float], object] = lambda _: None) -> None:
+        """Now and then, `show` is given the share of the file that has been read."""
+        source = _Source(export.path)
+        self._sources.append(source)
+        for place, record in export.bug_records or ():
+            self._count(place, export, show)
+            self._hold(place, bug=read_bug(place, record))
+        shown: Layout | None = None
+        for row in export.rows:
+            self._count(row.place, export, show)
+            if shown is None or (len(row.layout.fields) > len(shown.fields) and not row.fault):
+                shown = row.layout
+                source.tracker = shown.tracker
+            self._read_row(row, source)
+        if not shown and not export.bug_records:
+            raise DataError(f"{export.path}: no bugs; the export has no rows")
+        self._names = shown.names if shown else self._names
+        self.summary.add_file(str(export.path), export.syntax, shown)
+
+    def bugs(self) -> Iterator[Bug]:
+        """Yield the bugs, or raise DataError if there are none or their scale is unknown."""
+        if self._unmatched:
+            part = min(self._unmatched)
+            raise DataError(
+                f'--column {part}: no column or label is called "{self._choices.columns[part]}";'
+                f" the columns are {self._column_names()}"
+            )
+        self._rank()
+        decode = msgspec.json.Decoder(_Waiting).decode
+        self._spool.seek(0)
+        for line in self._spool:
+            waiting = decode(line)
+            bug = self._make_bug(waiting)
+            if isinstance(bug, str):
+                self.summary.skip(bug, waiting.place)
+            else:
+                self.summary.answers.add(bug.answer)
+                yield bug
+        if not self.summary.answers.priorities:
+            raise DataError(self._why_none())
+
+    def _count(self, place: str, export: Export, show: Callable[[float], object]) -> None:
+        self.summary.rows += 1
+        if self.summary.rows % _ROWS_PER_UPDATE == 0:
+            show(export.share_read())
+        if self.summary.rows > MAX_ROWS:
+            raise DataError(f"{place}: an import takes at most {MAX_ROWS:,} rows")
+
+    def _read_row(self, row: Row, source: _Source) -> None:
+        if row.fault:
+            self.summary.skip(row.fault, row.place)
+            return
+        if (missing := len(row.layout.names) - len(row.cells)) > 0:
+            self.summary.changes["rows shorter than the header, filled with blanks"] += 1
+            row = row._replace(cells=[*row.cells, *[""] * missing])
+        try:
+            ticket = read_ticket(row, self._labels)
+        except RecursionError:
+            raise DataError(f"{row.place}: nested too deeply") from None
+        if self._unmatched:
+            labelled = {"priority": ticket.priorities, "team": ticket.teams}
+            self._unmatched.difference_update(row.layout.fields, filter(labelled.get, labelled))
+        if not ticket.title:
+            self.summary.skip("no title", row.place)
+            return
+        if not ticket.id:
+            # A row number would tell the priority, in a sheet that is sorted by it.
+            ticket.id = _digest(ticket.title, ticket.body)
+        self._titles[source.tracker].setdefault(ticket.id, ticket.title)
+        if self._people:
+            self._people.meet(ticket.people)
+        source.values.update(ticket.priorities)
+        source.fallbacks.update(ticket.fallbacks)
+        for value in ticket.priorities + ticket.fallbacks:
+            source.first_places.setdefault(value, row.place)
+        self._hold(row.place, ticket)
+
+    def _hold(self, place: str, ticket: Ticket | None = None, bug: Bug | None = None) -> None:
+        place = place.encode(errors="replace").decode()  # A file's name need not be Unicode.
+        waiting = _Waiting(len(self._sources) - 1, place, ticket, bug)
+        try:
+            self._spool.write(msgspec.json.encode(waiting) + b"\n")
+        except OSError as error:
+            raise DataError(
+                f"{tempfile.gettempdir()}: {error.strerror}; set TMPDIR to a folder with room"
+            ) from None
+
+    def _rank(self) -> None:
+        """Put one tracker's files on one scale, as they may be pages, or else each on its own."""
+        by_tracker = defaultdict(list)
+        for source in self._sources:
+            by_tracker[source.tracker].append(source)
+        for sources in by_tracker.values():
+            if not any(source.values for source in sources):
+                for source in sources:
+                    source.values = source.fallbacks
+            if not self._rank_together(sources):
+                for source in sources:
+                    if not self._rank_together([source]):
+                        raise DataError(self._why_no_scale(source))
+
+    def _rank_together(self, sources: list[_Source]) -> bool:
+        counts = sum((source.values for source in sources), Counter[str]())
+        first, *others = sources
+        ranking = priorities.rank(counts, first.tracker, self._choices.priorities)
+        if ranking and counts:
+            name = f"{len(sources):,} {first.tracker} files" if others else first.path.name
+            self.summary.add_scale(name, ranking, counts)
+            for source in sources:
+                source.priorities = ranking.priorities
+        return ranking is not None
+
+    def _make_bug(self, waiting: _Waiting) -> Bug | str:
+        """Return the bug, or why there is none."""
+        ticket, source = waiting.ticket, self._sources[waiting.source]
+        if ticket is None:
+            assert waiting.bug
+            return self._claim_id(waiting.bug, waiting.bug.title)
+        values = ticket.fallbacks if source.values is source.fallbacks else ticket.priorities
+        if not values:
+            return _NO_PRIORITY
+        found = {source.priorities[value] for value in values} - {priorities.SKIP}
+        if not found:
+            return "a priority mapped to skip"
+        changes: Counter[str] = Counter()
+        changes["bugs with two priorities, given the more urgent"] += len(found) > 1
+        bug = draft_bug(ticket, min(found), self._titles[source.tracker], self._people, changes)
+        claimed = self._claim_id(bug, ticket.title)
+        if isinstance(claimed, Bug):
+            self.summary.changes.update(changes)
+        return claimed
+
+    def _claim_id(self, bug: Bug, title: str) -> Bug | str:
+        mark = _digest(title)
+        if self._kept.get(bug.id, mark) != mark:
+            bug = msgspec.structs.replace(bug, id=f"{bug.id}-{mark}")
+            self.summary.changes["ids that another bug has, given a suffix"] += (
+                bug.id not in self._kept
+            )
+        if bug.id in self._kept:
+            return "a repeat of an earlier row"
+        if len(msgspec.json.encode(bug)) > MAX_BUG_BYTES:
+            return "an id or answer over 1 MiB"
+        self._kept[bug.id] = mark
+        return bug
+
+    def _why_no_scale(self, source: _Source) -> str:
+        scale = priorities.nearest_scale(source.values)
+        chosen = set(map(priorities.readings, self._choices.priorities))
+        strays = [
+            value
+            for value, _ in source.values.most_common()
+            if not scale.rank(value) and priorities.readings(value) not in chosen
+        ]
+        named = ", ".join(f'"{v:.40}" ({source.values[v]:,})' for v in strays[:_MAX_VALUES_NAMED])
+        if more := strays[_MAX_VALUES_NAMED:]:
+            named += f" and {len(more):,} more"
+        fault = "the priorities fit no known scale"
+        if any(map(scale.rank, source.values)):
+            fault += f", and the nearest, {scale.name}, lacks"
+        return (
+            f"{source.first_places[strays[0]]}: {fault}: {named}; map each to P0, P1, P2, P3 or"
+            f" skip, as in `envwire bugs import --priority {shlex.quote(f'{strays[0]:.40}=P2')}`"
+        )
+
+    def _why_none(self) -> str:
+        first, *others = self._sources
+        files = f"{first.path} and {len(others):,} more" if others else first.path
+        skipped = self.summary.skipped
+        if _NO_PRIORITY in skipped:
+            severity = next((n.strip() for n in self._names if "severity" in words(n)), "NAME")
+            return (
+                f"{files}: no bug has a priority, in a column or a label, so there is nothing to"
+                " grade; export it too, or name its column or label prefix with"
+                f" `envwire bugs import --column {shlex.quote(f'priority={severity}')}`"
+            )
+        if "no title" in skipped:
+            return (
+                f"{files}: no bug has a title; name its column, among {self._column_names()},"
+                " with `envwire bugs import --column title=NAME`"
+            )
+        return f"{files}: no bugs; every row was skipped: {', '.join(self.summary.skips())}"
+
+    def _column_names(self) -> str:
+        return f"{', '.join(dict.fromkeys(self._names))!r:.600}"
+
+
+def _digest(*texts: str) -> str:
+    return blake2b("\0".join(texts).encode(), digest_size=6).hexdigest()

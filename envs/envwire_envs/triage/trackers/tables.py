@@ -1,0 +1,86 @@
+"""Rows from CSV, with whatever a spreadsheet put around them."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from io import StringIO
+from itertools import chain, islice
+from pathlib import Path
+from typing import TextIO
+
+from envwire_envs.failures import DataError
+from envwire_envs.triage.trackers.columns import Columns, Layout, Row
+
+MAX_CELL = 64 << 20
+MAX_ROWS_ABOVE_HEADER = 30
+
+_SEPARATORS = ",;\t|"
+
+
+def read_table(path: Path, file: TextIO, start: str, columns: Columns) -> Iterator[Row]:
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    start += file.readline(MAX_CELL)
+    separator, above, layout = _find_header(path, start, columns)
+    lines = chain(StringIO(start), _bounded_lines(path, file))
+    # Strict, because a stray quote would otherwise swallow the rows after it.
+    reader = csv.reader(
+        islice(lines, above, None), delimiter=separator, skipinitialspace=True, strict=True
+    )
+    name, line = str(path), above + 1
+    try:
+        for cells in reader:
+            place, line = f"{name}, line {line}", above + reader.line_num + 1
+            if not any(map(str.strip, cells)):
+                continue
+            if header := _as_header(cells, layout, columns):
+                layout = header
+                continue
+            is_too_wide = "".join(cells[len(layout.names) :]).strip()
+            yield Row(place, layout, cells, "more cells than the header" if is_too_wide else "")
+    except csv.Error as error:
+        raise DataError(
+            f"{path}, line {line}: not valid CSV ({error}); the file is cut short, or a cell"
+            ' that holds a " is not in quotes with its own quotes doubled'
+        ) from None
+
+
+def _find_header(path: Path, start: str, columns: Columns) -> tuple[str, int, Layout]:
+    """Return the separator, the lines above the header and its layout: whichever names the most."""
+    found = []
+    for separator in _SEPARATORS:
+        reader = csv.reader(StringIO(start), delimiter=separator, skipinitialspace=True)
+        above = 0
+        for cells in islice(reader, MAX_ROWS_ABOVE_HEADER + 1):
+            found.append((separator, above, columns.layout(tuple(cells))))
+            above = reader.line_num
+    best = max(found, key=lambda each: (_fit(each[2]), -each[1], len(each[2].names)))
+    if "title" not in best[2].fields:
+        names = ", ".join(dict.fromkeys(filter(None, map(str.strip, best[2].names))))
+        raise DataError(
+            f"{path}, line {best[1] + 1}: not JSON or XML, and no column holds a title among"
+            f" {names!r:.300}; name it with `envwire bugs import --column title=NAME`"
+        )
+    return best
+
+
+def _fit(layout: Layout) -> tuple[bool, int]:
+    return "title" in layout.fields and len(layout.fields) > 1, len(layout.fields)
+
+
+def _as_header(cells: list[str], last: Layout, columns: Columns) -> Layout | None:
+    """Recognise a header. Each of Jira's pages has its own, with as many columns as it needs."""
+    if _bare(cells[0]) != _bare(last.names[0]):
+        return None
+    layout = columns.layout(tuple(cells))
+    is_header = "title" in layout.fields and 2 * len(layout.fields) > len(last.fields)
+    return layout if is_header else None
+
+
+def _bare(cell: str) -> str:
+    return cell.strip('\ufeff" ').lower()
+
+
+def _bounded_lines(path: Path, file: TextIO) -> Iterable[str]:
+    while line := file.readline(MAX_CELL):
+        if len(line) == MAX_CELL:
+            raise DataError(f"{path}: a line is longer than {MAX_CELL:,} characters")
+        yield line

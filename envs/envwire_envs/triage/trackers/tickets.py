@@ -1,0 +1,220 @@
+"""One row's fields as text, whether its cells are a table's or a REST interface's."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from envwire_envs.triage.trackers.columns import Row
+from envwire_envs.triage.trackers.labels import Kind, Labels
+from envwire_envs.triage.trackers.priorities import is_unset
+from envwire_envs.triage.trackers.rich_text import from_document
+from envwire_envs.triage.trackers.wording import one_line, tidy, words
+
+_EMPTY = frozenset(("", "-", "--", "---", "none", "null", "nan", "n/a", "unspecified", "untriaged"))
+_VALUE_KEYS = ("name", "title", "value", "key", "number", "id")
+_PERSON_KEYS = ("login", "name", "displayName", "real_name", "nick", "username", "accountId")
+_LIST_KEYS = ("nodes", "edges", "node", "comments")
+_SEPARATORS = re.compile(r"[,;\n]")
+_WHOLE_NUMBER = re.compile(r"(\d{1,3}(?:[,. \u202f]\d{3})+|\d+)(?:\.0+)?")
+_JIRA_COMMENT = re.compile(
+    r"(\d[^;\n]{4,30}\d:\d\d[^;\n]{0,12});([^;\n]*);(.*?)(?:;;;)?", re.DOTALL
+)
+_MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_JIRA_TIME = re.compile(rf"(\d+)/({_MONTHS})/(\d+) (\d+):(\d+)(?: ([AP]M))?")
+_BOT = re.compile(
+    r"(?:\b|_|pulse|github|dependa|bug|build|stale|ro)bot\b|(?-i:[a-z]Bot\b)|^github-actions"
+    r"|^automation\b|^(?:jenkins|hudson|jira-?bot|hadoop ?qa|codecov|orangefactor)(?:@|$)|@bots\.",
+    re.IGNORECASE,
+)
+
+Person = tuple[str, ...]
+"""All that an export calls someone."""
+
+
+class Link(Struct, frozen=True, array_like=True, gc=False):
+    relation: str
+    id: str
+    title: str = ""
+
+
+class Ticket(Struct, array_like=True, gc=False):
+    """A bug as its tracker has it, answers and names included."""
+
+    id: str
+    title: str
+    body: str
+    author: str
+    type: str
+    priorities: list[str]
+    fallbacks: list[str]
+    """Labels that give the priority only if the whole export has no `priorities`."""
+
+    labels: list[str]
+    teams: list[str]
+    milestones: list[str]
+    comments: list[str]
+    bot_comments: int
+    links: list[Link]
+    signals: list[str]
+    trace: str
+    people: list[Person]
+
+
+def read_ticket(row: Row, sorter: Labels) -> Ticket:
+    fields, names, cells = row.layout.fields, row.layout.names, row.cells
+    tracker = row.layout.tracker
+
+    def named(field: str) -> list[tuple[str, Any]]:
+        return [(names[at], cells[at]) for at in fields.get(field, ()) if cells[at] is not None]
+
+    def values(field: str) -> list[Any]:
+        return [cells[at] for at in fields.get(field, ()) if cells[at] not in (None, "")]
+
+    def texts(field: str, split: bool = False) -> list[str]:
+        return [text for value in values(field) for text in _names(value, split)]
+
+    labels: dict[Kind, list[str]] = {kind: [] for kind in Kind}
+    for label in texts("labels", split=True):
+        kind, value = sorter.sort(label)
+        labels[kind].append(value)
+    priorities, fallbacks = labels[Kind.PRIORITY], labels[Kind.LEVEL]
+    if "priority" in fields:
+        priorities, fallbacks = texts("priority"), priorities or fallbacks
+
+    body = "\n\n".join(filter(None, map(_prose, _items(values("body")))))
+    comments = _comments(values("comments"))
+    if tracker == "Bugzilla" and comments and body in ("", comments[0][1]):
+        body = comments.pop(0)[1]
+    by_people = [text for author, text in comments if not any(map(_BOT.search, author))]
+    authors = _people(values("author"))
+    return Ticket(
+        id=next(map(_whole, texts("id")), ""),
+        title=next(filter(None, (one_line(_prose(v)) for v in _items(values("title")))), ""),
+        body=body,
+        author=authors[0][0] if authors else "",
+        type=next(iter(texts("type")), ""),
+        priorities=[value for value in priorities if not is_unset(value)],
+        fallbacks=[value for value in fallbacks if not is_unset(value)],
+        labels=labels[Kind.ORDINARY],
+        teams=texts("team", split=tracker == "plain") or labels[Kind.TEAM],
+        milestones=texts("milestone", split=tracker != "GitHub"),
+        comments=list(filter(None, by_people)),
+        bot_comments=len(comments) - len(by_people),
+        links=[
+            link
+            for name, value in named("related")
+            if value
+            for link in _links(name, value, tracker)
+        ],
+        signals=[
+            f"{' '.join(words(name)).removesuffix(' s')}: {', '.join(sorted(found))}"
+            for name, value in named("signals")
+            if value and (found := _names(value))
+        ],
+        trace="\n\n".join(filter(None, map(_prose, _items(values("trace"))))),
+        people=[*authors, *_people(values("people")), *(who for who, _ in comments if who)],
+    )
+
+
+def _items(value: Any) -> Iterator[Any]:
+    """Flatten lists, and the objects in which Jira and GraphQL page them."""
+    if isinstance(value, list):
+        for item in value:
+            if isinstance(item, str):
+                yield item
+            else:
+                yield from _items(item)
+    elif isinstance(value, dict) and (key := next(filter(value.get, _LIST_KEYS), None)):
+        yield from _items(value[key])
+    elif value is not None and not isinstance(value, bool):
+        yield value
+
+
+def _names(value: Any, split: bool = False) -> list[str]:
+    """Read short values. With `split`, one text may list several, even as Python prints them."""
+    found: Iterable[Any]
+    if not isinstance(value, str):
+        found = (_first(v, _VALUE_KEYS) if isinstance(v, dict) else v for v in _items(value))
+    elif split and value.startswith(("['", '["', "[]")):
+        found = (part.strip("[]'\" ") for part in value.split(","))
+    else:
+        found = _SEPARATORS.split(value) if split else (value,)
+    return [name for each in found if (name := one_line(str(each))).lower() not in _EMPTY]
+
+
+def _first(record: dict[str, Any], keys: Iterable[str]) -> Any:
+    return next(filter(None, map(record.get, keys)), "")
+
+
+def _prose(value: Any) -> str:
+    return tidy(from_document(value) if isinstance(value, dict) else str(value))
+
+
+def _whole(number: str) -> str:
+    """Undo what a spreadsheet does to an id: `1,234.0` is 1234."""
+    found = _WHOLE_NUMBER.fullmatch(number)
+    return "".join(filter(str.isdigit, found[1])) if found else number
+
+
+def _people(value: Any) -> list[Person]:
+    people = []
+    for item in _items(value):
+        if isinstance(item, dict):
+            person = _names([item.get(key) for key in _PERSON_KEYS])
+            if item.get("type") == "Bot" or item.get("is_bot") or item.get("accountType") == "app":
+                person.append("[bot]")
+        else:
+            person = _names(item)
+        if person:
+            people.append(tuple(person))
+    return people
+
+
+def _comments(values: list[Any]) -> list[tuple[Person, str]]:
+    """Read each comment after its author, oldest first. A bare number is only their count."""
+    comments: list[tuple[Person, str]] = []
+    times = []
+    for item in _items(values):
+        if isinstance(item, dict):
+            author = _people(_first(item, ("author", "user", "creator")))
+            text = _prose(_first(item, ("body", "text", "raw_text")))
+            if text or author:
+                comments.append((author[0] if author else (), text))
+        elif isinstance(item, str) and not _whole(text := tidy(item)).isdigit() and text:
+            if found := _JIRA_COMMENT.fullmatch(text):
+                times.append(found[1])
+                comments.append((tuple(_names(found[2])), found[3].strip()))
+            else:
+                comments.append(((), text))
+    return comments[::-1] if times and _moment(times[0]) > _moment(times[-1]) > () else comments
+
+
+def _moment(time: str) -> tuple[int, ...]:
+    """Order times in Jira's default form, `04/Nov/25 1:11 PM`. Any others count as equal."""
+    if not (found := _JIRA_TIME.fullmatch(time)):
+        return ()
+    day, month, year, hour, minute, half = found.groups()
+    hours = int(hour) % 12 + 12 * (half == "PM") if half else int(hour)
+    return int(year), _MONTHS.index(month), int(day), hours, int(minute)
+
+
+def _links(column: str, value: Any, tracker: str) -> Iterator[Link]:
+    relation = " ".join(w for w in words(column) if w not in ("issue", "link") and not w.isdigit())
+    if tracker == "Bugzilla" and isinstance(value, str):
+        value = _whole(value)  # Its own lists have a space after each comma.
+    for item in _items(value):
+        match item:
+            case {"type": dict(kind), "outwardIssue": dict(other)}:
+                yield _jira_link(kind.get("outward"), other)
+            case {"type": dict(kind), "inwardIssue": dict(other)}:
+                yield _jira_link(kind.get("inward"), other)
+            case _:
+                yield from (Link(relation, _whole(key)) for key in _names(item, split=True))
+
+
+def _jira_link(relation: Any, other: dict[str, Any]) -> Link:
+    fields = other.get("fields")
+    title = fields.get("summary") if isinstance(fields, dict) else None
+    return Link(*(one_line(str(v or "")) for v in (relation or "related", other.get("key"), title)))

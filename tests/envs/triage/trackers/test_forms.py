@@ -1,0 +1,255 @@
+import csv
+import gzip
+import io
+import json
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envwire_envs import DataError
+from envwire_envs.triage.bug_records import read_bug
+from envwire_envs.triage.bugs import Answer
+
+EXPORTS = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in sorted(Path(__file__).with_name("exports").iterdir())
+}
+TABLES = [name for name in EXPORTS if name.endswith(".csv")]
+
+
+def rows_of(name):
+    return list(csv.reader(io.StringIO(EXPORTS[name])))
+
+
+def table(rows, **dialect):
+    csv.writer(file := io.StringIO(), **dialect).writerows(rows)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+def test_every_form_gives_the_same_two_bugs(load, name):
+    (crash, tooltip), _ = load(EXPORTS[name])
+    assert (crash.id.removeprefix("APP-"), crash.title) == ("1", "Café crashes on save")
+    assert crash.answer == Answer("P0", ("crash", "data-loss"), "Editor", "3.9")
+    assert (tooltip.title, tooltip.body, tooltip.answer) == ("Tooltip is cut", "", Answer("P3"))
+    if name != "bugzilla.csv":
+        assert crash.body == 'Open a file.\nSave it; it says "no".'
+    has_comments = name not in ("bugzilla.csv", "github.json", "plain.csv")
+    assert crash.comments == ("Seen here too; twice.",) * has_comments
+    if name.startswith(("jira", "bugzilla")):
+        (related,) = crash.related_bugs
+        assert related.startswith(tooltip.id)
+        assert related.endswith(": Tooltip is cut")
+
+    shown = str(msgspec.structs.replace(crash, answer=None)).lower()
+    for secret in ("blocker", "critical", "urgent", "p1", "editor", "data-loss", "3.9", "tester"):
+        assert secret not in shown
+
+
+@pytest.mark.parametrize("name", EXPORTS)
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.encode("cp1252"),
+        lambda text: "\n" + text.replace("\n", "\r\n"),
+        lambda text: text.replace("\n", "\r").replace("é", "e\u0301"),
+        lambda text: gzip.compress(text.encode("utf-16")),
+    ],
+)
+def test_how_an_export_was_saved_changes_nothing(load, name, save):
+    assert load(save(EXPORTS[name]))[0] == load(EXPORTS[name])[0]
+
+
+@pytest.mark.parametrize("name", TABLES)
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda rows: table(rows, delimiter=";"),
+        lambda rows: table(rows, delimiter="\t", quoting=csv.QUOTE_ALL),
+        lambda rows: "sep=|\n" + table(rows, delimiter="|"),
+        lambda rows: table([["Summary"], ["Title", "Open bugs; all"], [], *rows]),
+        lambda rows: table([[f" {cell.upper()} " for cell in rows[0]], *rows[1:]]),
+        lambda rows: table([rows[0], [], rows[1], ["", " "], rows[2]]),
+        lambda rows: table([[*reversed(row), ""] for row in rows]),
+        lambda rows: table([[*row, "x" * 300_000] for row in rows[1:]]).join(
+            [table([[*rows[0], "Log"]]), ""]
+        ),
+    ],
+)
+def test_what_a_spreadsheet_does_to_a_table_changes_nothing(load, name, save):
+    bugs, summary = load(save(rows_of(name)))
+    assert (bugs, summary.rows) == (load(EXPORTS[name])[0], 2)
+
+
+def test_each_of_jiras_joined_pages_is_read_by_its_own_header(load):
+    first = "Summary,Issue key,Priority,Labels\nOne,A-1,Major,x\n"
+    second = "\ufeffSummary,Issue key,Labels,Labels,Priority\nTwo,A-2,y,z,Minor\n"
+    bugs, summary = load(first + second)
+    assert [bug.answer for bug in bugs] == [Answer("P2", ("x",)), Answer("P3", ("y", "z"))]
+    assert summary.rows == 2
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda issues: issues,
+        lambda issues: "\n".join(map(json.dumps, issues)),
+        lambda issues: "".join(json.dumps({"issues": [issue]}, indent=1) for issue in issues),
+        lambda issues: [issues[:1], issues[1:]],
+        lambda issues: {"data": {"repository": {"issues": {"nodes": issues}}}},
+    ],
+)
+def test_records_are_found_in_any_envelope(load, wrap):
+    issues = json.loads(EXPORTS["jira.json"])["issues"]
+    assert load(wrap(issues))[0] == load(EXPORTS["jira.json"])[0]
+
+
+def test_a_document_tree_keeps_its_lists_code_links_and_tables(one_bug):
+    def node(kind, *content, **attrs):
+        return {"type": kind, "content": content, "attrs": attrs}
+
+    def line(text):
+        return node("paragraph", {"type": "text", "text": text})
+
+    document = node(
+        "doc",
+        node("bulletList", node("listItem", line("one")), node("listItem", line("two"))),
+        node("codeBlock", {"type": "text", "text": "save()"}),
+        node("blockCard", url="https://example.invalid/log"),
+        node("table", node("tableRow", node("tableCell", line("a")), node("tableCell", line("b")))),
+        node("somethingNew", line("end")),
+    )
+    assert one_bug(description=document).body == (
+        "- one\n- two\n```\nsave()\n```\nhttps://example.invalid/log\n| a | b |\nend"
+    )
+
+
+def test_every_row_is_kept_or_counted_with_its_reason_and_place(load):
+    bugs, summary = load(
+        "id,title,priority\n1,One,High\n1,One,High\n1,Other,Low\n2,,Low\n3,Three,--\n4,A, b,Low\n5"
+    )
+    assert [(bug.id[:2], bug.title) for bug in bugs] == [("1", "One"), ("1-", "Other")]
+    assert summary.rows == len(bugs) + summary.skipped.total()
+    assert {why: place[-6:] for why, place in summary.first_skipped.items()} == {
+        "a repeat of an earlier row": "line 3",
+        "no title": "line 5",
+        "no priority": "line 6",
+        "more cells than the header": "line 7",
+    }
+
+
+def test_ids_that_a_spreadsheet_took_for_numbers_are_restored(load):
+    bugs, _ = load('Bug ID,Summary,Priority,Blocks\n7.0,One,P1,"1,234"\n"1,234",Two,P2,"7, 123"')
+    assert [(bug.id, bug.related_bugs) for bug in bugs] == [
+        ("7", ("1234 (blocks): Two",)),
+        ("1234", ("123 (blocks)", "7 (blocks): One")),
+    ]
+
+
+def test_an_id_made_for_a_row_says_nothing_of_its_position(load):
+    rows = [["One", "High"], ["Two", "Low"]]
+    forwards, backwards = (load(table([["title", "priority"], *r]))[0] for r in (rows, rows[::-1]))
+    assert forwards == backwards[::-1]
+
+
+def test_a_bug_too_large_to_serve_is_cut_aloud(load):
+    (bug,), summary = load(table([["title", "priority", "body"], ["One", "Low", "é " * 900_000]]))
+    assert read_bug("", msgspec.to_builtins(bug)).body.endswith("[cut]")
+    assert summary.changes["bugs over 1 MiB cut to fit"] == 1
+
+
+def test_the_user_can_choose_columns_and_label_prefixes(load):
+    sheet = "What,Priority,Severity,Labels\nOne,P9,Blocker,os-mac;merge-1;x\n"
+    columns = {"title": "what", "priority": "Severity", "team": "os"}
+    (bug,), _ = load(sheet, columns=columns, ignored_labels=("MERGE-*",))
+    assert (bug.title, bug.answer) == ("One", Answer("P0", ("x",), "mac"))
+    with pytest.raises(DataError, match=r'--column body: .*"Txt".*What, Priority'):
+        load(sheet, columns=columns | {"body": "Txt"})
+
+
+def test_another_script_needs_its_encoding_named(load):
+    content = "title,priority\nОшибка,High\n".encode("cp1251")  # noqa: RUF001
+    with pytest.raises(DataError, match="--encoding"):
+        load(content)
+    assert load(content, encoding="cp1251")[0][0].title == "Ошибка"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "the file is empty"),
+        ("[]", "its list is empty"),
+        ('{"issues": []}', "has no rows"),
+        ("title,priority\n", "has no rows"),
+        ("what,priority\nOne,High\n", "no column holds a title.*--column title="),
+        ([{"what": "One", "priority": "High"}], "no bug has a title.*what.*--column title="),
+        ("Summary,Severity\nOne,major\n", "no bug has a priority.*--column priority=Severity"),
+        ('title,priority\nOne,High\n"Two,Low\nThree,Low\n', "line 3: not valid CSV"),
+        (EXPORTS["gh.json"][:-2], "item 2: not valid JSON.*cut short"),
+        (EXPORTS["jira.xml"][:-20], "not valid XML"),
+        ("<html><body>Log in</body></html>", "<html> does not begin"),
+        ('```json\n[{"title": "One"}]\n```', "line 1: a comment or a code fence"),
+        (b"PK\x03\x04", "a workbook"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_an_unusable_export_is_refused_with_the_cause(load, content, message):
+    with pytest.raises(DataError, match=message):
+        load(content)
+
+
+CELLS = st.text('xyzé€,;\t|"\n ', max_size=12).map(lambda text: f"x{text}x")
+
+
+@given(
+    st.lists(st.tuples(CELLS, CELLS, st.sampled_from(["P0", "P1", "P2", "P3"])), min_size=1),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+)
+def test_any_table_comes_back_cell_for_cell(load, rows, separator, encoding):
+    header = ["id", "title", "body", "priority"]
+    text = table([header, *([n, *row] for n, row in enumerate(rows))], delimiter=separator)
+    bugs, _ = load(text.encode(encoding))
+    found = [(bug.title, bug.body, bug.answer.priority) for bug in bugs]
+    assert found == [(" ".join(title.split()), body, priority) for title, body, priority in rows]
+
+
+def bugs_or_none(load, content):
+    with suppress(DataError):
+        bugs, summary = load(content)
+        assert summary.rows == len(bugs) + summary.skipped.total()
+        list(summary.lines())
+        return bugs
+    return []
+
+
+@pytest.mark.parametrize("name", ["jira.csv", "jira.json", "jira.xml", "bugzilla.xml"])
+@given(st.integers(0, 1200), st.binary(max_size=4), st.integers(0, 40))
+def test_any_damage_gives_servable_bugs_or_a_data_error(load, name, start, junk, length):
+    content = EXPORTS[name].encode()
+    for bug in bugs_or_none(load, content[:start] + junk + content[start + length :]):
+        assert read_bug("", msgspec.to_builtins(bug)) == bug
+
+
+NAMES = (
+    "id key summary priority labels description comment comments author body name type content"
+    " attrs text issuelinks outwardIssue fields components milestone reporter nodes"
+)
+KEYS = st.sampled_from(NAMES.split())
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()) | KEYS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+@given(st.dictionaries(KEYS, VALUES, max_size=6))
+def test_fields_of_any_shape_give_servable_bugs_or_a_data_error(load, fields):
+    for bug in bugs_or_none(load, [{"title": "One\ud800", "priority": "High"} | fields]):
+        assert read_bug("", msgspec.to_builtins(bug)) == bug

@@ -1,0 +1,148 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envwire_envs.triage.trackers.traces import MARK, split_traces
+
+ANSWER = {"component": "iOS", "labels": ["regression"], "milestone": "Release 3.9"}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "Priority: High",
+        "**Severity**: whatever",
+        "- Prioridad: inmediata",
+        "| Priority | High |",
+        "### Priority\n\nHigh",
+        "h3. Component\niOS",
+        "### Priority\n- [x] High\n- [ ] Low",
+        "Component/s: iOS",
+        "Fix Version: Release 3.9",
+        "<!-- @extra_labels: regression -->",
+        "/priority important-soon",
+        "/area ios",
+        "This is a high priority for us.",
+    ],
+)
+def test_a_statement_of_the_answer_is_hidden_in_body_and_comments(one_bug, statement):
+    text = f"It crashes.\n{statement}\nEvery time."
+    bug = one_bug(body=text, comments=[text], **ANSWER)
+    assert bug.body == bug.comments[0] == "It crashes.\nEvery time."
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "Raising this to Critical.",
+        "Changed priority from Low to High.",
+        "I can't believe this is P3!",
+        "Not a blocker.",
+        "Deprioritising.",
+        "Moving to iOS.",
+        "Changed component from Android to iOS.",
+        "One for the iOS team.",
+        "cc @org/ios-owners",
+        "Added the regression label.",
+        "Marking this as a regression.",
+        "Setting the fix version.",
+    ],
+)
+def test_a_note_of_triage_is_hidden_and_the_rest_of_its_comment_stays(one_bug, note):
+    bug = one_bug(comments=[f"I saw it too. {note}", note], **ANSWER)
+    assert bug.comments == ("I saw it too.",)
+
+
+@pytest.mark.parametrize(
+    "evidence",
+    [
+        "Only the iOS build crashes, and it looks like a regression.",
+        "The priority queue drops items under high load.",
+        "Thread priority is low.",
+        "The label is cut on iOS.",
+        "See p1.x and /logs/P1/out.",
+        "Labels: none are drawn",
+        "```\npriority: 10\n```",
+        "It worked in 3.9.1 and 13.9.",
+    ],
+)
+def test_evidence_stays(one_bug, evidence):
+    bug = one_bug(body=evidence, comments=[evidence], **ANSWER)
+    assert bug.body == bug.comments[0] == evidence
+
+
+def test_comments_do_not_name_the_version_that_has_the_fix(one_bug):
+    assert one_bug(comments=["Works in v3.9."], **ANSWER).comments == ("Works in v[version].",)
+
+
+@pytest.mark.parametrize(
+    "title",
+    ["[P1] {}", "URGENT: {}", "{} (High priority)", "{} - P1", "[Release 3.9][sev2] {}", "P1 {}"],
+)
+def test_a_title_loses_only_its_telling_tags(one_bug, title):
+    plain = "[iOS] High load: f(1) fails"
+    assert one_bug(title=title.format(plain), **ANSWER).title == plain
+
+
+def test_a_related_bugs_title_loses_them_too(load):
+    bugs, _ = load("id,title,priority,related\n1,Crash,P0,2\n2,[P0] Hang,P0,\n")
+    assert bugs[0].related_bugs == ("2 (related): Hang",)
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        "java.io.IOException: no\n\tat a.B.c(B.java:1)\nCaused by: a.C\n\tat a.D.e(D.java:2)\n"
+        "\t... 3 more",
+        "E/App( 12): a.BadError\nE/App( 12): \tat a.B.c(B.java:1)",
+        'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    g()\nKeyError: 1',
+        "TypeError: no\n    at f (/app/a.js:1:2)\n    at /app/b.js:3:4",
+        "goroutine 1 [running]:\nmain.f(0x1)\n\t/app/a.go:7 +0x1d",
+        "#0  0x00007f in f () at a.c:1\n#1  0x00007e in main () at a.c:9",
+        "a.rb:1:in `f'\n\tfrom a.rb:9:in `main'",
+    ],
+    ids=lambda trace: trace[:12],
+)
+@pytest.mark.parametrize("around", ["{}", "```\n{}\n```", "{{code:java}}\n{}{{code}}"])
+def test_a_stack_trace_moves_behind_the_logs(one_bug, trace, around):
+    text = f"It crashes:\n{around.format(trace)}\n\nAt home (twice)."
+    bug = one_bug(body=text, comments=[text])
+    assert bug.body == bug.comments[0] == f"It crashes:\n{MARK}\n\nAt home (twice)."
+    assert bug.stack_trace == trace
+
+
+@given(st.lists(st.sampled_from(["at a.B.c(B.java:1)", "An Error", "at home", "", "#1 is bad"])))
+def test_moving_traces_loses_no_line(lines):
+    rest, traces = split_traces("\n".join(lines))
+    assert rest.replace(MARK, "{}").format(*traces) == "\n".join(lines)
+
+
+REPORTER = {"name": "tester", "login": "xyzzy", "displayName": "Given Family"}
+
+
+@pytest.mark.parametrize(
+    "name", ["Given Family", "given.family", "Given", "xyzzy", "@xyzzy", "[~xyzzy]", "/home/xyzzy"]
+)
+def test_a_person_has_one_pseudonym_under_every_name(one_bug, name):
+    bug = one_bug(reporter=REPORTER, body=f"Ask {name}, given time.")
+    assert re.fullmatch(r"user-[0-9a-f]{8}", bug.author)
+    assert re.fullmatch(rf"Ask (@|\[~|/home/)?{bug.author}\]?, given time.", bug.body)
+
+
+def test_strangers_are_masked_in_every_field(one_bug):
+    text = "@plugh and plugh+x@example.invalid, (In reply to Plugh [:plugh] from comment #1)"
+    bug = one_bug(title=text, body=text, comments=[text], stacktrace=text, environment=text)
+    assert "plugh" not in str(bug).lower()
+    assert "example.invalid" not in str(bug)
+
+
+def test_code_is_not_taken_for_people(one_bug):
+    code = "@Override `@Foo` @babel/core react@18.2.0 a@2x.png git@example.invalid\n```\n@app\n```"
+    assert one_bug(body=code).body == code
+
+
+def test_names_can_be_kept(load):
+    (bug,), _ = load("title,priority,author\nAsk @xyzzy,Low,xyzzy\n", keep_names=True)
+    assert (bug.title, bug.author) == ("Ask @xyzzy", "xyzzy")
