@@ -69,15 +69,20 @@ class JsonRecords:
             except json.JSONDecodeError as error:
                 # No token spans lines, so only a fault on the last line may be the chunk's end.
                 if self._text.find("\n", error.pos) >= 0 or not self._read_more(item):
-                    near = self._text[max(error.pos - 30, self._position) : error.pos + 20]
-                    problem = error.msg.removesuffix(" at").removesuffix(" starting")
-                    self._fail(item, f"not valid JSON ({problem}, near {near!r})")
+                    self._fail(item, f"not valid JSON ({self._explain(error)})")
             except (ValueError, RecursionError) as error:
                 self._fail(item, f"not valid JSON ({error})")
         self._check_length(end, item)
         place = self._place(item)
         self._advance(end)
         return place, value
+
+    def _explain(self, error: json.JSONDecodeError) -> str:
+        problem = error.msg.removesuffix(" at").removesuffix(" starting")
+        if lines := self._text.count("\n", self._position, error.pos):
+            problem += f" on line {self._line + lines}"
+        near = self._text[max(error.pos - 30, self._position) : error.pos + 20]
+        return f"{problem}, near {near!r}"
 
     def _take(self, mark: str) -> bool:
         is_next = self._peek() == mark

@@ -94,6 +94,7 @@ def test_records_come_back_whatever_the_layout_and_wherever_a_read_ends(write, r
     [
         ('{}\n\n{"a": oops}\n{}', "line 3: not valid JSON .*oops"),
         ('[\n{},\n{"a": 1', "line 3, item 2: not valid JSON"),
+        ('{"issues": [\n{},\noops]}', "line 1: not valid JSON .*on line 3"),
         ("[{}, {}", "item 2: .*cut short"),
         ("[{} {}]", "item 1: .*a comma is missing"),
         ('{}\n{"a": "' + "x" * 200 + '"}', "line 2: longer than 100"),

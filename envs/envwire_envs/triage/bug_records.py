@@ -1,5 +1,6 @@
 """Bugs as a bug file stores them."""
 
+import unicodedata
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ MAX_BUG_BYTES = 1 << 20
 
 
 def is_bug_record(record: Any) -> bool:
-    return isinstance(record, dict) and isinstance(record.get("answer"), dict)
+    return isinstance(record, dict) and "answer" in record and "priority" not in record
 
 
 def read_bug(place: str, record: Any) -> Bug:
@@ -55,7 +56,12 @@ def _tidy(answer: Answer) -> Answer:
         raise ValueError(f"`answer.priority` is {found}; use P0, P1, P2 or P3")
     return Answer(
         priority=priority,
-        labels=tuple(filter(None, map(str.strip, answer.labels))),
-        assigned_team=answer.assigned_team.strip(),
-        milestone=answer.milestone.strip(),
+        labels=tuple(filter(None, map(_name, answer.labels))),
+        assigned_team=_name(answer.assigned_team),
+        milestone=_name(answer.milestone),
     )
+
+
+def _name(text: str) -> str:
+    """Compose accents, as a model would type them, so that equal names are graded as equal."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()

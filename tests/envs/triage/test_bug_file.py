@@ -85,6 +85,12 @@ def test_the_version_follows_the_bugs_and_not_how_they_were_saved(write, save):
     assert Triage(write(text.replace("P1", "P2"))).version != version != Triage().version
 
 
+def test_a_team_is_one_team_however_its_accents_are_stored(write):
+    teams = ("Caf\xe9", "Cafe\u0301")
+    lines = [line(id=team, answer={"priority": "P1", "assigned_team": team}) for team in teams]
+    assert BugFile(write("\n".join(lines))).guide.teams == ("Caf\xe9",)
+
+
 def test_a_field_that_is_ignored_is_reported(write, caplog):
     BugFile(write(line(coments=["lost"])))
     assert "coments" in caplog.text

@@ -146,8 +146,8 @@ class Import:
         except RecursionError:
             raise DataError(f"{row.place}: nested too deeply") from None
         if self._unmatched:
-            labelled = {"priority": ticket.priorities, "team": ticket.teams}
-            self._unmatched.difference_update(row.layout.fields, filter(labelled.get, labelled))
+            labelled = (("priority", ticket.priorities), ("team", ticket.teams))
+            self._unmatched -= {*row.layout.fields, *(part for part, found in labelled if found)}
         if not ticket.title:
             self.summary.skip("no title", row.place)
             return
