@@ -1,0 +1,22 @@
+{{- /* Rules between values, which the schema could state but not explain. */ -}}
+{{- with .Values }}
+{{- if not .image.repository }}
+{{- fail "set image.repository: no image is published, so build deploy/Dockerfile and push it" }}
+{{- end }}
+{{- $authenticates := or .tokens.existingSecret .tls.requireClientCert }}
+{{- if not (or $authenticates .allowAnonymous) }}
+{{- fail "choose who may call: set tokens.existingSecret, tls.requireClientCert or allowAnonymous" }}
+{{- end }}
+{{- if and $authenticates .allowAnonymous }}
+{{- fail "allowAnonymous contradicts tokens.existingSecret and tls.requireClientCert; unset one" }}
+{{- end }}
+{{- if and .tls.requireClientCert (not .tls.existingSecret) }}
+{{- fail "tls.requireClientCert needs tls.existingSecret" }}
+{{- end }}
+{{- if and .gitea.existingSecret (not .gitea.url) }}
+{{- fail "gitea.existingSecret needs gitea.url" }}
+{{- end }}
+{{- if and .autoscaling.enabled (ge (int .autoscaling.sessionsPerReplica) (int .maxSessions)) }}
+{{- fail "autoscaling.sessionsPerReplica must be below maxSessions, or no replica is ever added" }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,111 @@
+"""Runs this checkout as an engine would run the image: unprivileged, on a read-only root."""
+
+import json
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+_SYSTEM = "/usr /bin /lib /lib64 /etc/alternatives /etc/group /etc/ld.so.cache"
+_ISOLATION = "--unshare-pid --as-pid-1 --die-with-parent --proc /proc --dev /dev --chdir /"
+_NO_PRIVILEGE = "--clear-groups --no-new-privs --bounding-set=-all --pdeathsig=KILL"
+
+
+def instructions(keyword):
+    """Give the arguments of the Dockerfile's instructions of one kind."""
+    text = (ROOT / "deploy/Dockerfile").read_text().replace("\\\n", " ")
+    return re.findall(rf"^{keyword} (.*)", text, re.MULTILINE)
+
+
+class Container:
+    """`volumes` maps a path to the files of a secret, or to None for an empty, writable folder."""
+
+    def __init__(self, network, folder, *, user, variables, volumes, hosts):
+        self.network = network
+        self._folder = folder
+        self._uid, self._gid = user
+        image = dict(pair.split("=", 1) for pair in shlex.split(*instructions("ENV")))
+        image["PATH"] = image["PATH"].replace("/opt/envwire", sys.prefix)
+        self._variables = image | {"HOME": "/var/lib/envwire"} | variables
+
+        folder.mkdir()
+        self._mounts = []
+        for number, (path, files) in enumerate(volumes.items()):
+            source = self._make_volume(folder / f"volume-{number}", files)
+            self._mount("--bind" if files is None else "--ro-bind", source, path)
+        for name, text in {
+            "hosts": "".join(f"{address} {name}\n" for name, address in hosts),
+            # So that a name gives all of its addresses, as a headless Service's does.
+            "host.conf": "multi on\n",
+            "passwd": f"envwire:x:{self._uid}:{self._gid}::/var/lib/envwire:\n",
+        }.items():
+            (folder / name).write_text(text)
+            self._mount("--ro-bind", folder / name, f"/etc/{name}")
+        packages = (ROOT / name for name in ("clients/python", "envs", "service"))
+        for path in (*_SYSTEM.split(), sys.base_prefix, sys.prefix, *packages):
+            self._mount("--ro-bind-try", path, path)
+
+    @contextmanager
+    def serving(self, arguments):
+        """Run the image's entry point until the block ends, and wait for its first line."""
+        entry_point = json.loads(*instructions("ENTRYPOINT"))[-1]
+        log, info = self._folder / "log", self._folder / "info"
+        with log.open("w") as errors, info.open("w") as status:
+            command = self._confined([entry_point, *arguments], "--info-fd", status.fileno())
+            streams = {"stdout": subprocess.PIPE, "stderr": errors, "pass_fds": [status.fileno()]}
+            with self.network.running(*command, env=self._variables, **streams) as self.process:
+                assert self.process.stdout.readline(), log.read_text()
+                self.pid = json.loads(info.read_text())["child-pid"]
+                yield self
+
+    def terminate(self):
+        os.kill(self.pid, signal.SIGTERM)
+
+    def run(self, *command, **options):
+        return self.network.run(*self._confined(command), env=self._variables, **options)
+
+    def _mount(self, kind, source, path):
+        """Name the parent, which bubblewrap would otherwise make for root alone."""
+        self._mounts += ["--dir", Path(path).parent, kind, source, path]
+
+    def _confined(self, command, *flags):
+        root = (*self._mounts, "--dir", "/var/lib/envwire", "--remount-ro", "/")
+        user = (f"--reuid={self._uid}", f"--regid={self._gid}", *_NO_PRIVILEGE.split())
+        return ["bwrap", *_ISOLATION.split(), *flags, *root, "setpriv", *user, *command]
+
+    def _make_volume(self, folder, files):
+        """With the owners and modes that the kubelet gives a pod that has an fsGroup."""
+        folder.mkdir()
+        os.chown(folder, 0, self._gid)
+        folder.chmod(0o2777)
+        for name, content in (files or {}).items():
+            (folder / name).write_bytes(content)
+            (folder / name).chmod(0o440)
+        return folder
+
+
+def describe_pod(pod, secrets):
+    """Read a pod's spec as the kubelet would, into the settings of a `Container`."""
+
+    def value(variable):
+        source = variable.get("valueFrom", {}).get("secretKeyRef")
+        return secrets[source["name"]][source["key"]].decode() if source else variable["value"]
+
+    (container,), identity = pod["containers"], pod["securityContext"]
+    assert container["securityContext"]["readOnlyRootFilesystem"]
+    assert identity["fsGroup"] == identity["runAsGroup"]
+    files = {
+        volume["name"]: secrets[volume["secret"]["secretName"]] if "secret" in volume else None
+        for volume in pod["volumes"]
+    }
+    return {
+        "user": (identity["runAsUser"], identity["runAsGroup"]),
+        "variables": {variable["name"]: value(variable) for variable in container["env"]},
+        "volumes": {each["mountPath"]: files[each["name"]] for each in container["volumeMounts"]},
+    }

@@ -1,0 +1,136 @@
+"""The chart, on a real API server. No pod runs there."""
+
+import json
+import tomllib
+
+import pytest
+
+from tests.deploy.cluster import CHART
+
+KINDS = "statefulsets,services,poddisruptionbudgets,horizontalpodautoscalers,networkpolicies"
+LEAST = {"allowAnonymous": True}
+EVERYTHING = {
+    "imagePullSecrets": [{"name": "pull"}],
+    "maxSessions": 2_000_000,
+    "tokens": {"existingSecret": "123"},
+    "tls": {"existingSecret": "tls", "requireClientCert": True},
+    "database": {"existingSecret": "database"},
+    "gitea": {"url": "http://gitea:3000", "existingSecret": "gitea"},
+    "extraArgs": ["--triage-bugs=/data/a: #b.jsonl"],
+    "extraEnv": [{"name": "ENVWIRE_RECORD", "value": "true"}],
+    "extraVolumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}],
+    "extraVolumeMounts": [{"name": "data", "mountPath": "/data", "readOnly": True}],
+    "service": {"type": "LoadBalancer", "port": 443, "annotations": {"a": "b"}},
+    "disruptionBudget": {"maxUnavailable": "25%"},
+    "autoscaling": {"enabled": True},
+    "networkPolicy": {"restrictEgress": True, "egress": [{"ports": [{"port": 5432}]}]},
+    "podAnnotations": {"prometheus.io/scrape": "false"},
+    "podLabels": {"team": "true", "app.kubernetes.io/name": "other"},
+    "nodeSelector": {"pool": "cpu"},
+    "tolerations": [{"operator": "Exists"}],
+    "affinity": {"nodeAffinity": {}},
+    "priorityClassName": "high",
+    "runtimeClassName": "kata",
+}
+
+
+def dry_run(namespace, manifests):
+    """Pod Security only warns about a StatefulSet, and only about one that is new or changed."""
+    flags = ["--server-side", "--dry-run=server", "--warnings-as-errors", "--filename=-"]
+    return namespace.kubectl("apply", *flags, input=manifests, check=False)
+
+
+@pytest.mark.parametrize("values", [LEAST, EVERYTHING], ids=["least", "everything"])
+def test_the_chart_meets_the_restricted_level(namespace, values):
+    result = dry_run(namespace, namespace.chart("template", values, release="x" * 53).stdout)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "says"),
+    [
+        ("runAsNonRoot: true", "runAsNonRoot: false", "violate PodSecurity"),
+        ("readOnlyRootFilesystem", "readOnlyRootFileSystem", "field not declared"),
+    ],
+)
+def test_that_check_can_fail(namespace, right, wrong, says):
+    result = dry_run(namespace, namespace.chart("template", LEAST).stdout.replace(right, wrong))
+    assert result.returncode
+    assert says in result.stderr
+
+
+def test_the_chart_installs_upgrades_rolls_back_and_leaves_nothing(namespace):
+    def statefulset():
+        return namespace.get("statefulsets")["StatefulSet/envwire"]["spec"]
+
+    assert f"envwire.{namespace.name}.svc:50051" in namespace.chart("install", LEAST).stdout
+    first = statefulset()
+
+    namespace.chart("upgrade", EVERYTHING | {"image": {"repository": "envwire", "tag": "next"}})
+    found, second = namespace.get(KINDS), statefulset()
+    (container,) = second["template"]["spec"]["containers"]
+    assert container["image"] == "envwire:next"
+    assert {"--max-sessions=2000000", *EVERYTHING["extraArgs"]} < set(container["args"])
+    assert found.keys() == {
+        *("StatefulSet/envwire", "Service/envwire", "Service/envwire-peers"),
+        *(
+            "PodDisruptionBudget/envwire",
+            "HorizontalPodAutoscaler/envwire",
+            "NetworkPolicy/envwire",
+        ),
+    }
+    labels = second["template"]["metadata"]["labels"]
+    for name in ("Service/envwire", "Service/envwire-peers"):
+        assert found[name]["spec"]["selector"].items() < labels.items()
+
+    namespace.helm("rollback", "envwire")
+    assert statefulset() == first
+    namespace.helm("uninstall", "envwire")
+    assert namespace.get(KINDS) == {}
+
+
+def test_an_upgrade_keeps_the_replicas_that_the_autoscaler_chose(namespace):
+    def replicas():
+        return namespace.get("statefulsets")["StatefulSet/envwire"]["spec"]["replicas"]
+
+    scaled = LEAST | {"autoscaling": {"enabled": True}}
+    namespace.chart("install", LEAST | {"replicas": 3})
+    namespace.chart("upgrade", scaled)
+    assert replicas() == 3
+    namespace.kubectl("scale", "statefulset/envwire", "--replicas=5")
+    namespace.chart("upgrade", scaled | {"drainSeconds": 60})
+    assert replicas() == 5
+
+
+def test_an_empty_list_admits_nobody_rather_than_everybody(namespace):
+    namespace.chart("install", LEAST | {"networkPolicy": {"clients": [], "scrapers": []}})
+    policy = namespace.get("networkpolicies")["NetworkPolicy/envwire"]["spec"]
+    assert [rule["from"] for rule in policy["ingress"]] == [
+        [{"podSelector": policy["podSelector"]}]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "says"),
+    [
+        ({}, "choose who may call"),
+        (LEAST | {"image": {}}, "set image.repository"),
+        (LEAST | {"tokens": {"existingSecret": "tokens"}}, "contradicts"),
+        ({"tls": {"requireClientCert": True}}, "needs tls.existingSecret"),
+        (LEAST | {"gitea": {"existingSecret": "gitea"}}, "needs gitea.url"),
+        (LEAST | {"gitea": {"url": "http://user:password@gitea"}}, "gitea.url"),
+        (LEAST | {"autoscaling": {"enabled": True}, "maxSessions": 100}, "below maxSessions"),
+        (LEAST | {"replicaCount": 3}, "replicaCount"),
+        (LEAST | {"drainSeconds": "5m"}, "drainSeconds"),
+    ],
+)
+def test_wrong_values_are_explained(cluster, values, says):
+    values = json.dumps({"image": {"repository": "envwire"}} | values)
+    result = cluster.run("helm", "template", CHART, "--values=-", input=values, check=False)
+    assert result.returncode
+    assert says in result.stderr.replace("/", ".")
+
+
+def test_the_chart_has_the_packages_version():
+    version = tomllib.loads((CHART / "../../pyproject.toml").read_text())["project"]["version"]
+    assert f"appVersion: {version}\n" in (CHART / "Chart.yaml").read_text()

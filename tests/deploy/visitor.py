@@ -1,0 +1,72 @@
+"""What a trainer and the kubelet do. Each runs in a process of its own, inside a pod's network."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+import envwire
+from examples.git_policy import Agent, resolve_merge
+from tests.expect import eventually, fails_with
+
+SUBMIT = {"action_type": "submit"}
+
+
+def visit(network, function, *arguments, **variables):
+    command = [sys.executable, "-m", __name__, function.__name__, json.dumps(arguments)]
+    result = network.run(*command, cwd=Path(__file__).parents[2], env=os.environ | variables)
+    return json.loads(result.stdout)
+
+
+def passes(*probes):
+    def is_serving(probe):
+        with grpc.insecure_channel(f"127.0.0.1:{probe['port']}") as channel:
+            request = health_pb2.HealthCheckRequest(service=probe["service"])
+            reply = health_pb2_grpc.HealthStub(channel).Check(request, timeout=30)
+            return reply.status == reply.SERVING
+
+    return list(map(is_serving, probes))
+
+
+def play_each(target):
+    """Play and record an episode of each environment, and give its sandbox and its reward."""
+    with envwire.connect(target) as client:
+        triage = client.reset("triage", record=True)
+        triage.step(SUBMIT)
+        git = client.reset("git", task="resolve-merge", record=True)
+        resolve_merge(Agent(git))
+        git.step(SUBMIT)
+        code = client.reset("code", task="brackets", record=True)
+        code.step(SUBMIT | {"code": "print('ok')"})
+        return {
+            each.name: [each.details.get("sandbox"), episode.total_reward]
+            for each, episode in zip(client.environments(), (triage, git, code), strict=True)
+        }
+
+
+def outlast_a_drain(target, draining_target, pid, liveness, readiness):
+    """Have a replica told to stop in the middle of episodes, and give their rewards."""
+    with envwire.connect(target, token="") as stranger, fails_with("unauthenticated"):
+        stranger.environments()
+    with envwire.connect(draining_target) as client:
+        with fails_with("recorder_unavailable"):
+            client.reset("triage", record=True).step(SUBMIT)
+        episodes = []
+
+        def owners():
+            episodes.append(client.reset("triage"))
+            return {each._session_id.partition(".")[0] for each in episodes}
+
+        eventually(lambda: len(owners()) == 2)
+        os.kill(pid, signal.SIGTERM)
+        eventually(lambda: passes(liveness, readiness) == [True, False])
+        episodes.append(client.reset("triage"))
+        return [each.step(SUBMIT).reward for each in episodes]
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*json.loads(sys.argv[2]))))
