@@ -1,0 +1,1 @@
+"""What the trainer adapters share. Nothing here imports a trainer."""

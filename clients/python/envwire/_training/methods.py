@@ -1,0 +1,62 @@
+"""Turns a published tool into a method, from which transformers reads the same schema back."""
+
+import inspect
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal
+
+from envwire._results import Tool
+
+_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list}
+# transformers gives these a meaning wherever they occur in a docstring.
+_MARKER = re.compile(r"(Args|Returns|Raises|\((?i:choices)):")
+
+
+def make_method(tool: Tool, name: str) -> Callable[..., Awaitable[str]]:
+    """Make a method that passes the call to its object's `_call(tool, arguments)`."""
+
+    # It takes any arguments, so that the environment judges a mistake, and charges the step.
+    async def method(self: Any, /, **arguments: Any) -> str:
+        text: str = await self._call(tool.name, arguments)
+        return text
+
+    properties = tool.parameters.get("properties", {})
+    required = tool.parameters.get("required", ())
+    hints = {argument: _hint(schema) for argument, schema in properties.items()}
+    parameters = [
+        inspect.Parameter(
+            argument,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=inspect.Parameter.empty if argument in required else None,
+            annotation=hint,
+        )
+        for argument, hint in hints.items()
+    ]
+    receiver = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    method.__signature__ = inspect.Signature([receiver, *parameters])  # type: ignore[attr-defined]
+    method.__annotations__ = hints
+    method.__name__ = method.__qualname__ = name
+    method.__doc__ = _docstring(tool, properties)
+    return method
+
+
+def _hint(schema: Mapping[str, Any]) -> Any:
+    if "enum" in schema:
+        return Literal[tuple(schema["enum"])]
+    if "items" in schema:
+        return list[_hint(schema["items"])]  # type: ignore[misc]
+    return _TYPES[schema["type"]]
+
+
+def _docstring(tool: Tool, properties: Mapping[str, Any]) -> str:
+    """Describe the tool and every argument, by its name if need be: transformers insists."""
+    lines = [_plain(tool.description or tool.name)]
+    if properties:
+        lines += ["", "Args:"]
+    for argument, schema in properties.items():
+        lines.append(f"    {argument}: {_plain(schema.get('description') or argument)}")
+    return "\n".join(lines)
+
+
+def _plain(text: str) -> str:
+    return _MARKER.sub(r"\1", " ".join(text.split()))

@@ -1,0 +1,147 @@
+"""An episode as a language model plays it: tool calls in, text out, and a reward or none."""
+
+import asyncio
+import json
+import logging
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from envwire._errors import EnvwireError, InfrastructureError, Reason, invalid
+from envwire._requests import Action
+from envwire._results import Environment
+from envwire._training.durable import DurableEpisode
+from envwire._training.patience import PatientClient
+from envwire._training.problems import find_environment
+
+DEFAULT_MAX_UNSCORED = 50
+WINDOW = 1000
+
+# Also what a failure looks like, so that a policy cannot tell that it has caused one.
+ENDED = "The episode has ended. Call no more tools."
+
+_UNSENDABLE = (Reason.TOO_LARGE, Reason.INVALID_REQUEST)
+_log = logging.getLogger("envwire")
+
+
+class Rollouts:
+    """The rollouts that one process plays on one server.
+
+    Leaving a rollout unscored spares the policy a low reward, so it could learn to break the
+    environment when it is losing. No reward can answer that, as the same error may be an outage.
+    Instead the run stops once more than `max_unscored` of the last `WINDOW` have had no score.
+    """
+
+    def __init__(self, target: str, patience: float, max_unscored: int) -> None:
+        if not (isinstance(max_unscored, int) and 0 <= max_unscored <= WINDOW):
+            raise invalid(f"max_unscored is {max_unscored!r:.80}; choose from 0 to {WINDOW}")
+        self._server = PatientClient(target, patience)
+        self._max_unscored = max_unscored
+        self._listing: list[Environment] = []
+        self._unscored: deque[bool] = deque(maxlen=WINDOW)
+        self._stopped_by: EnvwireError | None = None
+
+    async def describe(self, environment: str) -> Environment:
+        if not self._listing:
+            self._listing = await self._server.outlast(self._server.client.environments)
+        return find_environment(self._listing, environment)
+
+    async def start(self, environment: Environment, problem: Mapping[str, Any]) -> "Rollout":
+        """Reset with `problem`'s arguments. An outage gives a rollout that has already failed.
+
+        Raises:
+            CallerError: The problem is not one of the environment's.
+            InfrastructureError: Too many rollouts have had no score.
+        """
+        self._raise_if_stopped()
+        request = {"environment": environment.name, "encoding": "text", **problem}
+        rollout = Rollout(self, environment, request)
+        try:
+            rollout.played = await DurableEpisode.start(self._server, **request)
+        except InfrastructureError as error:
+            rollout.fail(error, "its reset")
+        return rollout
+
+    def count(self, failure: EnvwireError | None) -> None:
+        self._unscored.append(failure is not None)
+        if failure and sum(self._unscored) > self._max_unscored:
+            self._stopped_by = failure
+
+    def _raise_if_stopped(self) -> None:
+        if cause := self._stopped_by:
+            raise InfrastructureError(
+                cause.reason,
+                f"more than max_unscored={self._max_unscored} of the last {WINDOW} rollouts had no "
+                "score: the service is down, or the policy has found how to break the environment. "
+                f"The log has each one's seed and action. The last error was: {cause}",
+            )
+
+
+class Rollout:
+    """Made by `Rollouts.start`. Its calls apply in the order in which they were made."""
+
+    def __init__(self, owner: Rollouts, environment: Environment, request: dict[str, Any]) -> None:
+        self.played: DurableEpisode | None = None
+        self.failure: EnvwireError | None = None
+        self._owner = owner
+        self._request = request
+        # Otherwise walking away would beat a penalty that comes at the end.
+        self._forfeit = min([0.0, *(task.min_reward for task in environment.tasks)])
+        self._turn = asyncio.Lock()
+        self._reward: float | None = None
+
+    @property
+    def over(self) -> bool:
+        return bool(not self.played or self.failure or self.played.episode.done)
+
+    @property
+    def text(self) -> str:
+        """The latest observation."""
+        return self.played.episode.observation.text if self.played and not self.failure else ENDED
+
+    async def call(self, tool: str, arguments: Mapping[str, Any] | str) -> str:
+        """Call a tool, with arguments that may be any text, and give what the model should see."""
+        async with self._turn:
+            if self.over:
+                return ENDED
+            assert self.played
+            try:
+                await self.played.step(_action(tool, arguments))
+            except EnvwireError as error:
+                # The policy's own doing, which must not win it a rollout with no score.
+                if error.reason in _UNSENDABLE:
+                    return f"Invalid action: {error}."
+                self.fail(error, f"{tool!r:.80} with {arguments!r:.500}")
+            return self.text
+
+    def fail(self, error: EnvwireError, during: str) -> None:
+        self.failure = error
+        _log.warning(
+            "envwire leaves a rollout of %s unscored (task %s, seed %s), after %s: %s",
+            *(self._request.get(key) for key in ("environment", "task", "seed")),
+            during,
+            error,
+        )
+        self._owner.count(error)
+
+    async def finish(self) -> float | None:
+        """Free the session, and give the reward, or None after a failure. May be repeated."""
+        if not self.played:
+            return None
+        if self._reward is None and not self.failure:
+            episode = self.played.episode
+            self._reward = episode.total_reward + (0.0 if episode.done else self._forfeit)
+            self._owner.count(None)
+        await self.played.close()
+        return self._reward
+
+
+def _action(tool: str, arguments: Mapping[str, Any] | str) -> Action:
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            if isinstance(parsed := json.loads(arguments), dict):
+                return {**parsed, "action_type": tool}
+        # The environment says what is wrong with it, and charges the step.
+        return arguments
+    return {**arguments, "action_type": tool}

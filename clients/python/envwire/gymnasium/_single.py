@@ -1,0 +1,51 @@
+from typing import Any, Unpack
+
+import gymnasium
+
+from envwire._base import DEFAULT_TARGET
+from envwire._requests import Action, ResetSettings
+from envwire._training.patience import DEFAULT_PATIENCE, PatientClient
+from envwire._training.problems import describe
+from envwire._training.waiting import wait_for
+from envwire.gymnasium._slot import Slot
+from envwire.gymnasium._spaces import AnyText, ToolCalls
+
+
+class Env(gymnasium.Env[str, Action]):
+    """An observation is text, with its content as a dict in `info["data"]`.
+
+    A step that raises has earned no reward, and has ended its episode.
+
+    Args:
+        patience: Seconds to wait for an outage to pass, before raising `InfrastructureError`.
+        settings: Further arguments of `Client.reset`, such as `task`.
+    """
+
+    def __init__(
+        self,
+        environment: str,
+        *,
+        target: str = DEFAULT_TARGET,
+        patience: float = DEFAULT_PATIENCE,
+        **settings: Unpack[ResetSettings],
+    ) -> None:
+        self.observation_space = AnyText()
+        self.action_space = ToolCalls(describe(environment, target).tools)
+        self._server = PatientClient(target, patience)
+        self._slot = Slot(self._server, {"environment": environment, **settings})
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[str, dict[str, Any]]:
+        """Start the episode that `Client.reset` gives for `seed` and the arguments in `options`."""
+        super().reset(seed=seed)
+        observation = wait_for(self._slot.reset(seed, self._np_random, options))
+        return observation.text, {"data": observation.data}
+
+    def step(self, action: Action) -> tuple[str, float, bool, bool, dict[str, Any]]:
+        result = wait_for(self._slot.step(action))
+        info = {"data": result.observation.data}
+        return result.observation.text, result.reward, result.terminated, result.truncated, info
+
+    def close(self) -> None:
+        self._server.close()

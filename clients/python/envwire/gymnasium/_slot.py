@@ -1,0 +1,48 @@
+"""One episode after another: all of an Env, or one place in a VectorEnv."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from envwire._requests import Action
+from envwire._results import Observation, StepResult
+from envwire._training.durable import DurableEpisode
+from envwire._training.patience import PatientClient
+from envwire._wire import SEED_LIMIT
+
+
+class Slot:
+    def __init__(self, server: PatientClient, request: Mapping[str, Any]) -> None:
+        self.played: DurableEpisode | None = None
+        self._server = server
+        self._request = request
+
+    async def reset(
+        self,
+        seed: int | None,
+        random: np.random.Generator | None,
+        settings: Mapping[str, Any] | None,
+    ) -> Observation:
+        """Play `seed`, else the next from `random`, else one that the server draws."""
+        if seed is None and random:
+            seed = int(random.integers(SEED_LIMIT))
+        await self.close()
+        request = {**self._request, **(settings or {}), "seed": seed}
+        self.played = await DurableEpisode.start(self._server, **request)
+        return self.played.episode.observation
+
+    async def step(self, action: Action) -> StepResult:
+        if not self.played or self.played.episode.done:
+            raise ResetNeeded("no episode is running; call reset")
+        try:
+            return await self.played.step(action)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        played, self.played = self.played, None
+        if played:
+            await played.close()

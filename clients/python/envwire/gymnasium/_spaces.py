@@ -1,0 +1,76 @@
+"""Spaces for free text and for tool calls, which Gymnasium's own cannot hold."""
+
+import string
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import Space
+
+from envwire._requests import Action
+from envwire._results import Tool
+
+_MAX_SAMPLED_LENGTH = 8
+
+
+class AnyText(Space[str]):
+    @property
+    def is_np_flattenable(self) -> bool:
+        return False
+
+    def sample(self, mask: Any = None, probability: Any = None) -> str:
+        return _word(self.np_random)
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, AnyText)
+
+    def __repr__(self) -> str:
+        return "AnyText()"
+
+
+class ToolCalls(Space[Action]):
+    """Any dict or text is an action, if only a mistaken one. Samples are well-formed calls."""
+
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        super().__init__()
+        self.tools = list(tools)
+
+    @property
+    def is_np_flattenable(self) -> bool:
+        return False
+
+    def sample(self, mask: Any = None, probability: Any = None) -> dict[str, Any]:
+        tool = self.tools[self.np_random.integers(len(self.tools))]
+        properties = tool.parameters.get("properties", {})
+        arguments = {name: _value(schema, self.np_random) for name, schema in properties.items()}
+        return {"action_type": tool.name, **arguments}
+
+    def contains(self, x: Any) -> bool:
+        return isinstance(x, str | Mapping)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ToolCalls) and self.tools == other.tools
+
+    def __repr__(self) -> str:
+        return f"ToolCalls({', '.join(tool.name for tool in self.tools)})"
+
+
+def _value(schema: Mapping[str, Any], random: np.random.Generator) -> Any:
+    match schema:
+        case {"enum": choices}:
+            return choices[random.integers(len(choices))]
+        case {"type": "array"}:
+            return [_value(schema.get("items", {}), random) for _ in range(random.integers(3))]
+        case {"type": "boolean"}:
+            return bool(random.integers(2))
+        case {"type": "integer" | "number"}:
+            return int(random.integers(10))
+    return _word(random)
+
+
+def _word(random: np.random.Generator) -> str:
+    letters = random.choice(list(string.ascii_lowercase), 1 + random.integers(_MAX_SAMPLED_LENGTH))
+    return "".join(letters)

@@ -1,0 +1,58 @@
+"""An environment whose tools, observations and rewards are awkward for a trainer."""
+
+import itertools
+from typing import Literal
+
+from envwire_envs import Environment, Episode, Observation, Task, tool
+
+
+class OddEpisode(Episode):
+    def __init__(self, environment):
+        self.environment = environment
+
+    def start(self):
+        return Observation("begin")
+
+    @tool
+    def reset(self, mode: Literal["soft", "hard"], paths: tuple[str, ...] = (), depth: int = 0):
+        """Undo. Returns: nothing.
+
+        Args:
+            mode: How far (choices: a few)
+            paths: Which files.
+        """
+        return Observation(f"{mode} reset")
+
+    @tool
+    def roll(self):
+        """Show something that a replay will not."""
+        return Observation(str(next(self.environment.rolls)))
+
+    @tool
+    def stumble(self):
+        """Crash, for as long as the environment has crashes left."""
+        if self.environment.crashes:
+            self.environment.crashes -= 1
+            raise KeyError
+        return Observation("steady", reward=0.25)
+
+    @tool
+    def lose(self):
+        """End badly."""
+        return Observation("lost", reward=-0.5, terminated=True)
+
+
+class Odd(Environment):
+    version = "1"
+    tasks = (
+        Task(id="paid", max_steps=10, min_reward=-1),
+        Task(id="unpaid", max_steps=10, max_reward=0),
+    )
+    tools = OddEpisode.tools
+
+    def __init__(self):
+        self.rolls = itertools.count()
+        self.crashes = 0
+
+    def reset(self, setup):
+        return OddEpisode(self)

@@ -1,0 +1,143 @@
+"""The TRL adapter, driven as GRPOTrainer drives it. `real_trl.py` has the trainer itself."""
+
+import asyncio
+import inspect
+import pickle
+import subprocess
+import sys
+from typing import Literal, get_type_hints
+
+import pytest
+
+from envwire import Reason
+from envwire.trl import environment_factory, unless_failed
+from tests.expect import fails_with
+from tests.trainers.odd import Odd
+
+
+def public_methods(player):
+    members = inspect.getmembers(type(player), inspect.isfunction)
+    return {name for name, _ in members if not name.startswith("_")}
+
+
+def test_a_rollout_is_the_episode_of_its_row(server, client):
+    player = environment_factory("triage", target=server.address)()
+    episode = client.reset("triage", task="hard", seed=3)
+    row = {"prompt": [], "environment": "triage", "task": "hard", "seed": 3}
+    assert player.reset(**row) == episode.observation.text
+    for tool, arguments in ("read_body", {}), ("read_body", {"a": 1}), ("submit", {"labels": []}):
+        expected = episode.step({"action_type": tool, **arguments}).observation.text
+        assert asyncio.run(getattr(player, tool)(**arguments)) == expected
+    assert asyncio.run(player.get_reward()) == episode.total_reward > 0
+
+
+def test_the_tools_are_the_only_other_public_methods_and_none_hides_reset(serve):
+    player = environment_factory("odd", target=serve({"odd": Odd()}).address)()
+    assert public_methods(player) == {
+        "reset",
+        "get_reward",
+        "reset_tool",
+        "roll",
+        "stumble",
+        "lose",
+    }
+    assert player.reset(seed=1) == "begin"
+    assert asyncio.run(player.reset_tool(mode="soft")) == "soft reset"
+
+
+def test_a_method_has_the_hints_and_docstring_of_its_tool(serve):
+    method = environment_factory("odd", target=serve({"odd": Odd()}).address)().reset_tool
+    hints = {"mode": Literal["hard", "soft"], "paths": list[str], "depth": int}
+    assert get_type_hints(method) == hints
+    parameters = inspect.signature(method).parameters.values()
+    assert [each.default is each.empty for each in parameters] == [True, False, False]
+    assert inspect.getdoc(method).splitlines() == [
+        "Undo. Returns nothing.",
+        "",
+        "Args:",
+        "    mode: How far (choices a few)",
+        "    paths: Which files.",
+        "    depth: depth",
+    ]
+
+
+def test_no_session_outlives_its_rollout(server, counter):
+    player = environment_factory("counter", target=server.address)()
+    assert counter.open == 0
+    player.reset(seed=1)
+    player.reset(seed=2)
+    assert counter.open == 1
+    asyncio.run(player.get_reward())
+    assert counter.open == 0
+
+
+def test_an_outage_gives_none_from_every_reward_and_spares_the_next_rollout(server, counter):
+    factory = environment_factory("counter", target=server.address, patience=0)
+    players = [factory(), factory(), object()]
+    players[0].reset(seed=1)
+    counter.outages = 1000
+    players[1].reset(seed=1)
+    assert [asyncio.run(player.get_reward()) for player in players[:2]] == [0, None]
+
+    def brevity(**_):
+        return [1, 2, 3]
+
+    async def style(**_):
+        return [1, 2, 3]
+
+    for function in brevity, style:
+        assert asyncio.run(unless_failed(function)(environments=players)) == [1, None, 3]
+        assert unless_failed(function).__name__ == function.__name__
+
+    counter.outages = 0
+    assert players[1].reset(seed=1) == "0"
+    assert asyncio.run(players[1].get_reward()) == 0
+
+
+def test_the_factory_works_in_another_process_and_inside_an_event_loop(server):
+    factory = environment_factory("triage", target=server.address, tags={"run": "a"})
+
+    async def in_a_notebook():
+        return factory().reset(seed=5)
+
+    text = asyncio.run(in_a_notebook())
+    code = "import pickle, sys; print(pickle.load(sys.stdin.buffer)().reset(seed=5), end='')"
+    output = subprocess.check_output([sys.executable, "-c", code], input=pickle.dumps(factory))
+    assert output.decode() == text
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [({"task": "easy"}, 'no "seed"'), ({"seed": 1, "environment": "git"}, "dict of factories")],
+)
+def test_a_row_that_would_spoil_a_group_is_refused(server, row, message):
+    with fails_with(Reason.INVALID_REQUEST, message):
+        environment_factory("triage", target=server.address)().reset(**row)
+
+
+def test_a_wrong_setting_is_refused_before_training(server):
+    with fails_with(Reason.UNKNOWN_ENVIRONMENT):
+        environment_factory("chess", target=server.address)
+    with fails_with(Reason.INVALID_REQUEST, "make_dataset"):
+        environment_factory("triage", target=server.address, task="hard")
+    with pytest.raises(TypeError, match="tag"):
+        environment_factory("triage", target=server.address, tag={})
+
+
+def test_no_trainer_is_loaded_until_it_is_needed():
+    code = """if True:
+        import sys
+        sys.modules.update(dict.fromkeys(["datasets", "gymnasium", "numpy", "omegaconf", "verl"]))
+        import envwire
+        assert not any(name.startswith("envwire._training") for name in sys.modules)
+        import envwire.trl, envwire.verl
+        for use in sys.argv[1:]:
+            try:
+                exec(use)
+            except ImportError as error:
+                print(error)
+    """
+    uses = "envwire.trl.make_dataset('a', [])", "envwire.verl.AgentLoop", "import envwire.gymnasium"
+    lines = subprocess.check_output([sys.executable, "-c", code, *uses], text=True).splitlines()
+    for line, extra in zip(lines, ["trl", "verl", "gymnasium"], strict=True):
+        assert f'pip install ".[{extra}]"' in line
