@@ -1,0 +1,210 @@
+"""verl's own configuration, dataset, workers and reward manager, with a script for a model.
+
+It needs torch, so only `make test-verl` collects this file. Ray is never started.
+"""
+
+import asyncio
+import json
+from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
+
+import hydra
+import numpy as np
+import pytest
+import ray
+import torch
+from transformers import Qwen2Config, Qwen2Tokenizer
+from verl import DataProto
+from verl.experimental.agent_loop import AgentLoopWorker
+from verl.trainer.ppo.reward import load_reward_manager
+from verl.trainer.ppo.v1 import agent_loop_tq
+from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
+from verl.workers.rollout.replica import TokenOutput
+
+import envwire
+from envwire.verl import write_dataset
+from envwire_envs import Unavailable
+from tests.expect import eventually
+
+ROOT = Path(__file__).parents[2]
+TEMPLATE = (
+    "{% if tools %}<|im_start|>system\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
+    "{% for message in messages %}<|im_start|>{{ message.role }}\n{{ message.content }}"
+    "{% for call in message.tool_calls or [] %}"
+    "<tool_call>{{ call.function | tojson }}</tool_call>{% endfor %}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+
+
+def call(name, **arguments):
+    return f"<tool_call>{json.dumps({'name': name, 'arguments': arguments})}</tool_call>"
+
+
+class ScriptedModel:
+    """Gives each trajectory the next script, and each of its turns the script's next line."""
+
+    def __init__(self, tokenizer, scripts):
+        self._tokenizer = tokenizer
+        self._scripts = iter(scripts)
+        self._playing = {}
+
+    async def generate(self, request_id, **_):
+        if request_id not in self._playing:
+            self._playing[request_id] = iter(next(self._scripts))
+        ids = self._tokenizer.encode(next(self._playing[request_id]) + "<|im_end|>")
+        return TokenOutput(token_ids=ids, log_probs=[-1.0] * len(ids))
+
+
+@pytest.fixture
+def tokenizer(tmp_path):
+    blank = Qwen2Tokenizer(eos_token="<|im_end|>", chat_template=TEMPLATE)
+    tokenizer = blank.train_new_from_iterator(
+        [(ROOT / "docs/triage.md").read_text()], 1000, new_special_tokens=["<|im_start|>"]
+    )
+    tokenizer.save_pretrained(tmp_path)
+    Qwen2Config(architectures=["Qwen2ForCausalLM"]).save_pretrained(tmp_path)
+    return tokenizer
+
+
+@pytest.fixture
+def configure(tokenizer, tmp_path, monkeypatch):
+    """Compose one of the example's configurations, as verl's command line does."""
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+
+    def configure(name, target, *overrides):
+        monkeypatch.setenv("ENVWIRE_TARGET", target)
+        with hydra.initialize_config_dir(str(ROOT / "examples/verl"), version_base=None):
+            return hydra.compose(name, [f"actor_rollout_ref.model.path={tmp_path}", *overrides])
+
+    return configure
+
+
+@pytest.fixture
+def read_rows(server, tokenizer, tmp_path):
+    def read_rows(config, environment, seeds, task=None):
+        path = tmp_path / "train.parquet"
+        write_dataset(path, environment, seeds, tasks=task, target=server.address)
+        return list(RLHFDataset(str(path), tokenizer, config.data))
+
+    return read_rows
+
+
+@pytest.fixture
+def play(server, configure, tokenizer, read_rows):
+    """Play a script through `AgentLoopWorker`, and give the one sample that it makes."""
+
+    def play(environment, script, *overrides, task=None):
+        config = configure("episodes", server.address, *overrides)
+        columns = collate_fn(read_rows(config, environment, [7], task))
+
+        async def generate():
+            worker = AgentLoopWorker(config, ScriptedModel(tokenizer, [script]))
+            return await worker.generate_sequences(DataProto.from_single_dict(columns))
+
+        sample = asyncio.run(generate())[0]
+        response, mask = sample.batch["responses"], sample.batch["response_mask"].bool()
+        return SimpleNamespace(
+            prompt=tokenizer.decode(sample.batch["prompts"]),
+            response=tokenizer.decode(response),
+            trained_on=tokenizer.decode(response[mask]),
+            reward=sample.batch["rm_scores"].sum().item(),
+            reward_on_own_tokens=sample.batch["rm_scores"][mask].sum().item(),
+            finished=sample.non_tensor_batch["finished"],
+        )
+
+    return play
+
+
+def test_a_trajectory_is_one_episode_and_trains_on_the_models_tokens_alone(play, client):
+    script = [call("read_body"), call("read_comments") + call("guess"), call("submit", labels=[])]
+    sample = play("triage", script, task="hard")
+
+    episode = client.reset("triage", task="hard", seed=7)
+    assert episode.observation.text in sample.prompt
+    assert '"items": {"type": "string"}' in sample.prompt
+    texts = [
+        episode.step({"action_type": tool}).observation.text
+        for tool in ("read_body", "read_comments", "guess", "submit")
+    ]
+    assert len(texts[0]) > 256
+    assert [text in sample.response for text in texts] == [True, True, True, False]
+    assert sample.trained_on == "".join(f"{line}<|im_end|>" for line in script)
+    assert sample.reward_on_own_tokens == pytest.approx(episode.total_reward)
+    assert sample.finished
+
+
+@pytest.mark.parametrize(
+    "ending", ["I give up.", "<tool_call>{</tool_call>", call("say", length=50_000)]
+)
+def test_a_trajectory_that_stops_early_is_scored_and_closed(play, counter, ending):
+    sample = play("counter", [call("add", amount=2), ending])
+    assert (sample.reward_on_own_tokens, sample.finished, counter.open) == (2, 0, 0)
+
+
+def test_a_failure_of_the_model_closes_the_session(play, counter):
+    with pytest.raises(RuntimeError):
+        play("counter", [call("add")])
+    assert counter.open == 0
+
+
+def test_the_loops_own_file_sets_resets_arguments(play, tmp_path):
+    loop = (ROOT / "examples/verl/agent_loop.yaml").read_text()
+    (path := tmp_path / "loop.yaml").write_text(loop + "  reset: {options: {explode: [1]}}\n")
+    with pytest.raises(envwire.InfrastructureError, match="counter raised KeyError"):
+        play("counter", [], f"actor_rollout_ref.rollout.agent.agent_loop_config_path={path}")
+
+
+def test_the_default_trainers_worker_leaves_a_failed_rollout_out_of_its_group(
+    server, counter, configure, tokenizer, read_rows, monkeypatch
+):
+    queue = SimpleNamespace(init=list, async_kv_put=AsyncMock(), async_kv_batch_put=AsyncMock())
+    monkeypatch.setattr(agent_loop_tq, "tq", queue)
+    config = configure("episodes", server.address, "actor_rollout_ref.rollout.n=3")
+    assert config.trainer.use_v1
+    [row] = read_rows(config, "counter", [7])
+    scripts = [[call("finish")], [call("add"), call("explode")], [call("add"), call("finish")]]
+
+    async def generate():
+        worker_class = agent_loop_tq.AgentLoopWorkerTQ.__ray_actor_class__
+        worker = worker_class(config, ScriptedModel(tokenizer, scripts))
+        trajectory = {"step": 1, "sample_index": 0, "rollout_n": 0, "validate": False}
+        await worker._run_prompt(row | {"uid": "group", "global_steps": 1}, {}, trajectory)
+
+    asyncio.run(generate())
+    samples = [put.kwargs["fields"] for put in queue.async_kv_batch_put.await_args_list]
+    assert sorted(sample["rm_scores"][0].sum().item() for sample in samples) == [0.5, 1.5]
+    assert queue.async_kv_put.await_args.kwargs["tag"] == {"status": "failure"}
+    eventually(lambda: counter.open == 0)
+
+
+@pytest.fixture
+def grade(configure, tokenizer):
+    def grade(target, program):
+        ids = torch.tensor([tokenizer.encode(f"```python\n{program}\n```")])
+        tests = json.dumps({"inputs": ["2\n", "3\n"], "outputs": ["4\n", "6\n"]})
+        sample = DataProto.from_dict(
+            {"responses": ids, "attention_mask": torch.ones_like(ids)},
+            {"data_source": np.array(["code"]), "reward_model": [{"ground_truth": tests}]},
+        )
+
+        async def score():
+            manager = load_reward_manager(configure("code_reward", target), tokenizer)
+            return (await manager.run_single(sample))["reward_score"]
+
+        return asyncio.run(score())
+
+    return grade
+
+
+@pytest.mark.usefixtures("confinement")
+def test_the_code_reward_is_the_share_of_tests_passed_and_an_outage_raises(grade, launch):
+    server = launch()
+    programs = "print(2 * int(input()))", "print(4)", "print("
+    assert [grade(server.address, program) for program in programs] == [1, 0.5, 0]
+    assert grade("", "print(4)") == 0.5
+    server.terminate()
+    server.wait()
+    with pytest.raises(Unavailable):
+        grade(server.address, "print(4)")
