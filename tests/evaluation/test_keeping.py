@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -34,6 +33,14 @@ def test_a_line_that_was_cut_short_is_mended(evaluate, tmp_path, lost):
     path = tmp_path / "episodes.jsonl"
     path.write_bytes(path.read_bytes()[:-lost])
     assert sorted(each["seed"] for each in evaluate("--episodes", 3).episodes) == [0, 1, 2]
+
+
+def test_a_report_shows_the_kept_episodes_as_they_were_played(evaluate, endpoint, tmp_path):
+    model, first, second = endpoint(SUBMIT), tmp_path / "first.html", tmp_path / "second.html"
+    evaluate("--report", first, env="triage", model=model)
+    result = evaluate("--report", second, env="triage", model=model)
+    assert result.err.startswith("Episodes kept from ")
+    assert (len(model.requests), second.read_text()) == (1, first.read_text())
 
 
 def test_episodes_of_another_run_are_not_mixed_in(evaluate, endpoint):
@@ -76,6 +83,9 @@ def test_its_own_server_takes_the_environments_settings_only(private, tmp_path):
     assert (result.returncode, json.loads(result.stdout)["reward"]["mean"]) == (0, 0.99)
     assert list(folder.iterdir()) == []
 
+    plug_in = variables | {"ENVWIRE_ENV": "mine=examples.guess:Guess"}
+    assert run("eval", "mine", "--episodes", 1, env=plug_in).stdout.startswith("baseline on mine")
+
     bugs.unlink()
     result = run("eval", "triage", env=variables)
     assert result.returncode == 1
@@ -110,4 +120,4 @@ def test_finished_episodes_outlive_the_run_and_its_server_does_not(
         scores = json.loads(out)
         assert (process.returncode, scores["stopped"]) == (130, "interrupted")
         assert (scores["scored"], scores["unscored"]) == (3, 0)
-        assert Path(report).read_text().count("&lt;b&gt;Urgent") == 3
+        assert report.read_text().count("&lt;b&gt;Urgent") == 3

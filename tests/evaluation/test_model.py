@@ -2,11 +2,11 @@
 
 import json
 import socket
-import threading
 
 import pytest
 
-from envwire_service.evaluation.endpoint import MAX_REPLY_BYTES
+from envwire_service.evaluation.endpoint import MAX_REPLY_BYTES, Endpoint
+from envwire_service.evaluation.failures import Patience
 from tests.evaluation.scripted import DROP, HANG, TRICKLE, Answer, call, calls, refuses, says
 
 FINISH = calls("finish")
@@ -123,26 +123,13 @@ def test_pauses_grow_and_obey_retry_after(evaluate, endpoint, pauses):
     assert all(1 <= a / b <= 1.25 for a, b in zip(pauses, (0.5, 1, 20, 300), strict=True))
 
 
-def test_a_rate_limit_spends_no_retry_while_others_get_through(evaluate, endpoint):
-    turn, limited = threading.Condition(), []
-
-    def answer(request):
-        """Refuse the second episode until the first has had its eight turns."""
-        with turn:
-            if len(request["messages"]) > 2 or not limited:
-                limited.append(False)
-                turn.notify_all()
-                return calls("add") if len(request["messages"]) < 200 else FINISH
-            if limited.count(True) == 4:
-                return FINISH
-            limited.append(True)
-            seen = len(limited)
-            turn.wait_for(lambda: len(limited) > seen + 1, 20)
-            return refuses(429)
-
-    flags = ("--task", "long", "--episodes", 2, "--retries", 1)
-    result = evaluate(*flags, model=endpoint(answer))
-    assert (limited.count(True), result.scores["scored"]) == (4, 2)
+def test_a_rate_limit_spends_no_retry_while_others_get_through(endpoint, pauses):
+    model = endpoint(*[refuses(429), FINISH] * 4, FINISH)
+    # Each time that the request is told to wait, another one is answered.
+    patience = Patience(retries=1, warn=lambda _: client.complete({}))
+    client = Endpoint(model.url, "", timeout=30, connections=1, patience=patience)
+    assert client.complete({}).calls[0].name == "finish"
+    assert len(pauses) == 4
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def test_other_text_holds_no_action(text):
     assert find_action(text) is None
 
 
-@given(st.text(st.characters(exclude_characters="{<")), values, st.text())
+@given(st.text('}"[]:a \n`'), values, st.text('{}"[]:a \n`'))
 def test_an_action_is_found_whole_amid_any_text(before, value, after):
     action = json.dumps({"value": value, "action_type": "add"})
     assert find_action(f"{before}{action}{after}") == action

@@ -7,6 +7,8 @@ import pytest
 
 from envwire_envs import Task
 from envwire_envs.triage import Triage
+from envwire_envs.triage.generator import GeneratedBugs
+from envwire_envs.triage.grading import grade
 from envwire_service.evaluation import baseline
 from tests import counter as counting
 from tests.expect import eventually
@@ -32,13 +34,27 @@ def test_a_policy_is_compared_with_the_baseline_on_the_same_episodes(evaluate):
     assert 0 < scores["gain"]["margin"] < gain
 
 
-def test_the_triage_baseline_is_the_best_constant_answer(evaluate, monkeypatch):
-    monkeypatch.setattr(baseline, "SEARCH_SEEDS", 1000)
-    result = evaluate("--episodes", 1500, "--concurrency", 32, env="triage")
-    for task, documented in (("easy", 0.51), ("medium", 0.40), ("hard", 0.39)):
-        reward = result.scores["tasks"][task]["reward"]
-        assert reward["mean"] == pytest.approx(documented, abs=reward["margin"] + 0.005)
-    assert len({episode["steps"][0]["action"] for episode in result.episodes}) == 3
+def test_the_triage_baseline_is_the_best_constant_answer():
+    truths = Counter(GeneratedBugs().draw(seed, True).answer for seed in range(5000))
+    for task, expected in (("easy", 0.51), ("medium", 0.40), ("hard", 0.38)):
+        best = baseline.best_answer(task, truths)
+        total = sum(grade(task, truth, best, 0).reward * n for truth, n in truths.items())
+        assert round(total / 5000, 2) == expected
+
+
+def test_the_search_never_sees_a_seed_that_is_played(evaluate, serve):
+    seeds = []
+
+    class Watched(Triage):
+        def reset(self, setup):
+            seeds.append(setup.seed)
+            return super().reset(setup)
+
+    server = serve({"triage": Watched()})
+    for first in (0, 2**53 - 1_000_000):
+        seeds.clear()
+        evaluate("--seed", first, "--episodes", 3, env="triage", on=server)
+        assert len(set(seeds)) == len(seeds) == baseline.SEARCH_SEEDS + 3
 
 
 def test_the_triage_baseline_follows_the_servers_own_bugs(evaluate, serve, tmp_path):

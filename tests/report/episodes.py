@@ -2,7 +2,7 @@
 
 import json
 
-from envwire.v1 import records_pb2 as pb
+from envwire import Observation, RecordedEpisode, RecordedStep
 
 HOSTILE = (
     '"\'></title></pre></select></script><img src="missing.png" onerror="window.ran = 1">'
@@ -12,7 +12,7 @@ HOSTILE = (
 
 def step(action, text="", reward=0.0):
     action = action if isinstance(action, str) else json.dumps(action)
-    return pb.RecordedStep(action=action, observation={"text": text}, reward=reward)
+    return RecordedStep(action, Observation(text), reward)
 
 
 def episode(reward=0.5, outcome="terminated", opening="A bug.", **fields):
@@ -22,11 +22,14 @@ def episode(reward=0.5, outcome="terminated", opening="A bug.", **fields):
         "task": "easy",
         "started_at": fields.get("seed", 0),
         "ended_at": fields.get("seed", 0) + 1,
-        "first_observation": {"text": opening},
+        "first_observation": Observation(opening),
+        "seed": 0,
+        "tags": {},
+        **dict.fromkeys(("episode_id", "options_json", "group_id", "parent_episode_id"), ""),
+        **dict.fromkeys(("group_size", "inherited_steps"), 0),
         "steps": [step({"action_type": "submit"}, "Graded.", reward)],
     }
-    outcome = f"OUTCOME_{outcome.upper()}"
-    return pb.RecordedEpisode(reward=reward, outcome=outcome, **defaults | fields)
+    return RecordedEpisode(reward=reward, outcome=outcome, **defaults | fields)
 
 
 def hostile_episode():
@@ -34,6 +37,7 @@ def hostile_episode():
     return episode(
         opening=HOSTILE,
         tags={HOSTILE: HOSTILE},
+        late_rewards={HOSTILE: 1.0},
         steps=[step(HOSTILE, HOSTILE), step({"action_type": HOSTILE, HOSTILE: f"\n{HOSTILE}"})],
         **dict.fromkeys((*names, "group_id", "parent_episode_id"), HOSTILE),
     )

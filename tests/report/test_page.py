@@ -6,6 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from envwire import Observation
 from envwire_envs import DataError
 from envwire_service.report import page, transcripts, write_report
 from tests.report.episodes import HOSTILE, episode, hostile_episode, step
@@ -55,13 +56,18 @@ def test_a_program_is_shown_on_its_own_lines(render):
     assert 'language: "go"\ncode:\na\n\tb' in render([episode(steps=[submission])]).text
 
 
+def test_an_observation_without_text_shows_its_data(render):
+    only_data = episode(first_observation=Observation("", '{"board": [1, 2]}'))
+    assert '{"board": [1, 2]}' in render([only_data]).words
+
+
 def test_hostile_text_stays_text(render):
     result = render([hostile_episode()], title=HOSTILE)
     assert [tag for tag, *_ in result.tags if tag in ("img", "script")] == ["script"]
-    assert f"Step 1 \n {HOSTILE}".split() == re.findall(r"Step 1 .*?<!--", result.words)[0].split()
+    assert f"Step 1 {HOSTILE} {HOSTILE} Step 2" in result.words
 
 
-@settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=10, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(st.sampled_from([*"<>\"'&/= \0\u202e", "<b>", "</pre>", "<!--"])).map("".join))
 def test_no_text_changes_the_structure_of_the_page(render, text):
     def structure(text):

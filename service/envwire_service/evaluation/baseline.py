@@ -14,7 +14,7 @@ from envwire_envs.triage import Triage
 from envwire_envs.triage.bugs import PRIORITIES, Answer
 from envwire_envs.triage.grading import WEIGHTS, grade
 from envwire_service.evaluation.plan import Plan
-from envwire_service.evaluation.playing import Attempt, Policy
+from envwire_service.evaluation.playing import Attempt, Policy, server_tags
 
 MAX_STEPS = 1000
 SEARCH_SEEDS = 5000
@@ -87,6 +87,7 @@ def _held_out_answers(client: Client, plan: Plan) -> Iterator[Answer]:
             seeds=seeds[start : start + size],
             task=task,
             options=plan.options,
+            tags=server_tags("baseline search"),
         )
         for result in client.step_many(episodes, [{"action_type": "submit"}] * len(episodes)):
             yield msgspec.convert(result.observation.data["expected"], Answer)
@@ -105,13 +106,9 @@ def best_answer(task_id: str, truths: Counter[Answer]) -> Answer:
         return sum(grade(task_id, truth, guess, 0).reward * n for truth, n in truths.items())
 
     def neighbours(guess: Answer) -> Iterator[Answer]:
+        toggled = [tuple(sorted({*guess.labels} ^ {label})) for label in labels]
         for part in WEIGHTS[task_id]:
-            if part == "labels":
-                values: Sequence[Any] = [
-                    tuple(sorted({*guess.labels} ^ {label})) for label in labels
-                ]
-            else:
-                values = choices[part]
+            values = toggled if part == "labels" else choices[part]
             yield from (replace(guess, **{part: value}) for value in values)
 
     best = Answer()

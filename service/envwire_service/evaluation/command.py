@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -52,36 +52,48 @@ class Evaluation:
     as_json: bool
 
     def carry_out(self) -> int:
-        display, console, stdout = Display(), open_console(), sys.stdout
-        console.file = stdout
+        display, stdout = Display(), sys.stdout
         patience = Patience(self.retries, display.warn)
         # What a policy prints must not spoil the JSON.
         with redirect_stdout(sys.stderr), ExitStack() as stack:
             policy = self._choose_policy(patience)
             run = self._prepare(self._connect(stack), policy, patience)
             results = run.results
+            if results.finished:
+                display.console.print(f"Episodes kept from {self.output}: {results.finished:,}")
             with stopping_on_signals(run.stop) as signals:
                 with display.bar(results) as update:
                     run.play(self.concurrency, update)
                 display.silence()
                 if signals and results.finished < self.episodes:
                     results.stopped = results.stopped or "interrupted"
-                if results.finished and self.as_json:
-                    click.echo(json.dumps(results.as_json(), indent=2), stdout)
-                elif results.finished:
-                    results.show(console)
-                if results.finished and self.report:
-                    results.write_report(self.report)
+                if results.finished:
+                    self._publish(results, stdout)
         if signals:
             return 128 + signals[0]
         if results.stopped:
             raise click.ClickException(printable(results.stopped))
         return 1 if results.board.overall.unscored else 0
 
+    def _publish(self, results: Results, stdout: TextIO) -> None:
+        """Neither a closed pipe nor a full disk may cost the other output."""
+        try:
+            if self.as_json:
+                click.echo(json.dumps(results.as_json(), indent=2), stdout)
+            else:
+                console = open_console()
+                console.file = stdout
+                results.show(console)
+        finally:
+            if self.report:
+                results.write_report(self.report)
+
     def _choose_policy(self, patience: Patience) -> Policy | None:
         """None stands for the baseline, which cannot be made until there is a server."""
+        if self.policy is not None and self.policy != "baseline":
+            return load_function(self.policy)
         if not self.model:
-            return None if self.policy in (None, "baseline") else load_function(self.policy or "")
+            return None
         endpoint = Endpoint(
             self.base_url or "",
             os.environ.get("OPENAI_API_KEY", "").strip(),
@@ -91,9 +103,8 @@ class Evaluation:
         )
         given = {"temperature": self.temperature, "max_tokens": self.max_tokens}
         parameters = {name: value for name, value in given.items() if value is not None}
-        return Model(
-            endpoint, self.model, self.action_format, parameters | self.extra_body
-        ).as_policy()
+        parameters |= self.extra_body
+        return Model(endpoint, self.model, self.action_format, parameters).as_policy()
 
     def _connect(self, stack: ExitStack) -> envwire.Client:
         if self.target:

@@ -1,6 +1,5 @@
 """Why an episode can end with no score, and how long to wait for that to pass."""
 
-import itertools
 import random
 import time
 from collections.abc import Callable
@@ -42,8 +41,8 @@ class Patience:
     warn: Callable[[str], None]
 
     def persist(self, call: Callable[[], _T]) -> _T:
-        left = self.retries
-        for attempt in itertools.count():
+        left, backoff = self.retries, _FIRST_PAUSE
+        while True:
             try:
                 return call()
             except Passing as failure:
@@ -51,8 +50,7 @@ class Patience:
                 if left < 0:
                     raise
                 self.warn(f"retrying after {failure}")
-                pause = min(_FIRST_PAUSE * 2 ** min(attempt, 10), _MAX_PAUSE)
-                pause = max(pause, min(failure.pause, _MAX_ASKED_PAUSE))
+                pause = max(backoff, min(failure.pause, _MAX_ASKED_PAUSE))
             # Episodes that failed together must not come back together.
             time.sleep(pause * random.uniform(1, 1.25))
-        raise AssertionError
+            backoff = min(2 * backoff, _MAX_PAUSE)

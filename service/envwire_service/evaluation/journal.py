@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import msgspec
 
+from envwire import Observation, RecordedEpisode, RecordedStep
+from envwire._records import Outcome
 from envwire_envs import DataError
 from envwire_service.evaluation.plan import Plan
-from envwire_service.evaluation.playing import Notes, Policy
-from envwire_service.evaluation.records import RecordedEpisode
+from envwire_service.evaluation.playing import Notes, Policy, ungrouped_episode
 
 MAX_LINE_BYTES = 256 << 20
 
@@ -18,9 +19,48 @@ _LINE_START = b'{"episode_id":'
 _ADVICE = "name another file with --output"
 
 
-class Journal:
-    """JSON Lines: on each, the fields of a recorded episode and of its notes."""
+class _Observation(msgspec.Struct):
+    text: str
+    data: dict[str, Any]
 
+    def restore(self) -> Observation:
+        return Observation(self.text, msgspec.json.encode(self.data).decode())
+
+
+class _Step(msgspec.Struct):
+    action: str
+    observation: _Observation
+    reward: float
+
+
+class _Line(msgspec.Struct):
+    """The stored format, with the fields of Notes after these."""
+
+    episode_id: str
+    environment: str
+    environment_version: str
+    task: str
+    seed: int
+    options_json: str
+    tags: dict[str, str]
+    first_observation: _Observation
+    steps: list[_Step]
+    reward: float
+    outcome: Outcome
+    started_at: float
+    ended_at: float
+
+    def restore(self) -> RecordedEpisode:
+        fields = msgspec.structs.asdict(self)
+        fields["first_observation"] = self.first_observation.restore()
+        fields["steps"] = [
+            RecordedStep(step.action, step.observation.restore(), step.reward)
+            for step in self.steps
+        ]
+        return ungrouped_episode(**fields)
+
+
+class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -31,7 +71,7 @@ class Journal:
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
                 place = f"{self._path}, line {number}"
                 try:
-                    episode = msgspec.json.decode(line, type=RecordedEpisode)
+                    episode = msgspec.json.decode(line, type=_Line).restore()
                     notes = msgspec.json.decode(line, type=Notes)
                 except (msgspec.DecodeError, UnicodeDecodeError) as error:
                     if not isinstance(error, msgspec.ValidationError) and _was_cut_short(line):
@@ -44,7 +84,8 @@ class Journal:
                 yield episode, notes
 
     def add(self, episode: RecordedEpisode, notes: Notes) -> None:
-        fields = msgspec.to_builtins(episode) | msgspec.to_builtins(notes)
+        line = msgspec.convert(episode, _Line, from_attributes=True)
+        fields = msgspec.structs.asdict(line) | msgspec.to_builtins(notes)
         with self._open() as file:
             file.write(msgspec.json.encode(fields) + b"\n")
 
@@ -73,6 +114,6 @@ def _check_same_run(episode: RecordedEpisode, plan: Plan, policy: Policy, place:
     ):
         if then != now:
             raise DataError(
-                f"{place}: played with {what} {then or 'none'!s:.200},"
+                f"{place}: played with {what} {then or 'none':.200},"
                 f" not {now or 'none':.200}; {_ADVICE}"
             )

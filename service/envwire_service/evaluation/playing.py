@@ -1,26 +1,29 @@
 """Plays one episode with one policy, and decides whether it has a score."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
-
-import msgspec
+from typing import TypeVar
 
 import envwire
-from envwire import EnvwireError, Reason
+from envwire import EnvwireError, Observation, Reason, RecordedEpisode, RecordedStep
+from envwire._records import Outcome
 from envwire._requests import Action, action_field
 from envwire._wire import action_to_dict
 from envwire_envs.references import describe
 from envwire_service.evaluation.failures import Hopeless, NoScore, Passing, Patience
 from envwire_service.evaluation.plan import Plan
-from envwire_service.evaluation.records import RecordedEpisode, RecordedObservation, RecordedStep
 
 _T = TypeVar("_T")
+_MAX_TAG_LENGTH = 256
 _SESSION_GONE = (Reason.UNKNOWN_SESSION, Reason.SESSION_EXPIRED, Reason.SESSION_CLOSED)
-_encode = msgspec.json.encode
+
+ungrouped_episode = partial(
+    RecordedEpisode, group_id="", group_size=0, parent_episode_id="", inherited_steps=0
+)
 
 
 @dataclass(slots=True)
@@ -48,13 +51,13 @@ class Attempt:
         self.notes = Notes()
         self._episode = episode
         self._patience = patience
-        self._opening = _recorded(episode.observation)
+        self._opening = episode.observation
         self._steps: list[RecordedStep] = []
         self._last: envwire.StepResult | None = None
         self._outage: NoScore | None = None
 
     @property
-    def observation(self) -> envwire.Observation:
+    def observation(self) -> Observation:
         return self._episode.observation
 
     @property
@@ -71,10 +74,7 @@ class Attempt:
 
     def step(self, action: Action) -> envwire.StepResult:
         self._last = result = self._call(partial(self._episode.step, action))
-        observation = _recorded(result.observation)
-        self._steps.append(
-            RecordedStep(action=_as_sent(action), observation=observation, reward=result.reward)
-        )
+        self._steps.append(RecordedStep(_as_sent(action), result.observation, result.reward))
         return result
 
     def state(self) -> envwire.State:
@@ -111,7 +111,7 @@ class Player:
     def play(self, policy: Policy, seed: int) -> tuple[RecordedEpisode, Notes]:
         record = partial(self._record, policy, seed, time.time())
         try:
-            episode = self._reset(seed)
+            episode = self._reset(policy, seed)
         except NoScore as failure:
             return record("failed", {"failure": str(failure)}), Notes()
 
@@ -119,15 +119,15 @@ class Player:
             attempt = Attempt(episode, self.plan, self.patience)
             trouble = self._let_play(policy, attempt)
         if attempt._last and attempt._last.done:
-            outcome, tags = "truncated" if attempt._last.truncated else "terminated", {}
+            ended = record("truncated" if attempt._last.truncated else "terminated", {}, attempt)
         elif cause := attempt._outage or trouble:
-            outcome, tags = "failed", {"failure": str(cause)}
+            ended = record("failed", {"failure": str(cause)}, attempt)
         else:
             # It keeps its score, or a policy could raise its mean by leaving the hard episodes.
-            outcome, tags = "truncated", {"stopped": "by the policy, before the end"}
-        return record(outcome, tags, attempt), attempt.notes
+            ended = record("truncated", {"stopped": "by the policy, before the end"}, attempt)
+        return ended, attempt.notes
 
-    def _reset(self, seed: int) -> envwire.Episode:
+    def _reset(self, policy: Policy, seed: int) -> envwire.Episode:
         plan, expected = self.plan, self.plan.environment
         reset = partial(
             self.client.reset,
@@ -135,6 +135,7 @@ class Player:
             task=plan.task_for(seed),
             seed=seed,
             options=plan.options,
+            tags=server_tags(policy.name),
         )
         try:
             episode = self.patience.persist(partial(_ask, reset))
@@ -166,11 +167,11 @@ class Player:
         policy: Policy,
         seed: int,
         started_at: float,
-        outcome: Any,
+        outcome: Outcome,
         tags: dict[str, str],
         attempt: Attempt | None = None,
     ) -> RecordedEpisode:
-        return RecordedEpisode(
+        return ungrouped_episode(
             episode_id=attempt._episode.id if attempt else "",
             environment=self.plan.environment.name,
             environment_version=self.plan.environment.version,
@@ -178,13 +179,18 @@ class Player:
             seed=seed,
             options_json=self.plan.options_json,
             tags=policy.tags | tags,
-            first_observation=attempt._opening if attempt else RecordedObservation("", ""),
+            first_observation=attempt._opening if attempt else Observation(""),
             steps=attempt._steps if attempt else [],
             reward=attempt.total_reward if attempt else 0.0,
             outcome=outcome,
             started_at=started_at,
             ended_at=time.time(),
         )
+
+
+def server_tags(policy_name: str) -> dict[str, str]:
+    """Mark an episode, so that it can be told apart on a server that records everything."""
+    return {"eval": policy_name[-_MAX_TAG_LENGTH:]}
 
 
 def _ask(request: Callable[[], _T]) -> _T:
@@ -201,9 +207,4 @@ def _ask(request: Callable[[], _T]) -> _T:
 
 def _as_sent(action: Action) -> str:
     _, value = action_field(action)
-    return (value if isinstance(value, bytes) else _encode(action_to_dict(value))).decode()
-
-
-def _recorded(observation: envwire.Observation) -> RecordedObservation:
-    data = observation.data
-    return RecordedObservation(observation.text, _encode(data).decode() if data else "")
+    return value.decode() if isinstance(value, bytes) else json.dumps(action_to_dict(value))

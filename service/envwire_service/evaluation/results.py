@@ -8,10 +8,10 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from envwire import RecordedEpisode
 from envwire_service.cli.terminal import printable
 from envwire_service.evaluation.plan import Plan
 from envwire_service.evaluation.playing import Notes, Policy
-from envwire_service.evaluation.records import RecordedEpisode
 from envwire_service.report.page import Report
 from envwire_service.report.scores import Scoreboard, Scores, estimate, is_scored
 
@@ -21,7 +21,7 @@ MAX_CAUSES = 10
 _SOURCES = ("environment", "endpoint", "policy")
 _COUNTS = {
     "replies": "replies",
-    "malformed_replies": "with no well-formed action",
+    "malformed_replies": "malformed",
     "cut_off_replies": "cut off by the token limit",
     "full_contexts": "episodes ended by a full context",
     "prompt_tokens": "prompt tokens",
@@ -83,8 +83,7 @@ class Results:
         self._report.write(path, self._title(), self._facts())
 
     def _title(self) -> str:
-        environment = self.plan.environment
-        return f"{self.policy.name} on {environment.name}"
+        return f"{self.policy.name} on {self.plan.environment.name}"
 
     def _facts(self) -> dict[str, str]:
         seeds, counts, overall = self.plan.seeds, self._counts, self.board.overall

@@ -4,11 +4,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from envwire import RecordedEpisode
 from envwire_envs import DataError
 from envwire_service.evaluation.failures import Hopeless
 from envwire_service.evaluation.journal import Journal
 from envwire_service.evaluation.playing import Notes, Player
-from envwire_service.evaluation.records import RecordedEpisode
 from envwire_service.evaluation.results import Results, cause_of
 from envwire_service.evaluation.workers import as_finished
 from envwire_service.report.scores import is_scored

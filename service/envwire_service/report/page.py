@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from importlib import resources
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
+from envwire import RecordedEpisode
 from envwire_envs.text_files import replace_file
 from envwire_service.report import scores
 from envwire_service.report.histogram import Axis
@@ -27,12 +27,12 @@ _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u2
 
 
 def write_report(
-    path: str | PathLike[str], episodes: Iterable[Any], *, title: str = "Episodes"
+    path: str | PathLike[str], episodes: Iterable[RecordedEpisode], *, title: str = "Episodes"
 ) -> None:
     """Write a page of scores from all the episodes, and of transcripts from a random 1,100 at most.
 
-    Each episode has the fields of `envwire.RecordedEpisode`. They are read once, in order, and 16
-    bytes of each are kept. `path` changes only if the whole page is written.
+    The episodes are read once, and 16 bytes of each are kept. `path` changes only if the whole
+    page is written.
     """
     report = Report()
     for episode in episodes:
@@ -49,7 +49,10 @@ class Report:
         self._unscored = Sample(MAX_UNSCORED_TRANSCRIPTS)
 
     def add(
-        self, episode: Any, baseline: float | None = None, remarks: Mapping[int, str] | None = None
+        self,
+        episode: RecordedEpisode,
+        baseline: float | None = None,
+        remarks: Mapping[int, str] | None = None,
     ) -> None:
         """Take an episode.
 

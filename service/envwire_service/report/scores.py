@@ -5,9 +5,9 @@ import statistics
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from envwire.v1 import records_pb2
+from envwire import RecordedEpisode
 
 MAX_TASKS = 10_000
 OTHER_TASKS = "(other tasks)"
@@ -40,13 +40,13 @@ class Scores:
     truncated: int = 0
     unscored: int = 0
 
-    def add(self, episode: Any, baseline: float | None = None) -> None:
+    def add(self, episode: RecordedEpisode, baseline: float | None = None) -> None:
         if not is_scored(episode):
             self.unscored += 1
             return
         self.rewards.append(episode.reward)
         self.steps += len(episode.steps)
-        self.truncated += outcome_of(episode) == "truncated"
+        self.truncated += episode.outcome == "truncated"
         if baseline is not None:
             self.baselines.append(baseline)
             self.gains.append(episode.reward - baseline)
@@ -59,7 +59,7 @@ class Scoreboard:
     overall: Scores = field(default_factory=Scores)
     tasks: dict[str, Scores] = field(default_factory=dict)
 
-    def add(self, episode: Any, baseline: float | None = None) -> None:
+    def add(self, episode: RecordedEpisode, baseline: float | None = None) -> None:
         has_room = episode.task in self.tasks or len(self.tasks) < MAX_TASKS
         task = episode.task if has_room else OTHER_TASKS
         if task not in self.tasks:
@@ -68,16 +68,8 @@ class Scoreboard:
         self.overall.add(episode, baseline)
 
 
-def outcome_of(episode: Any) -> str:
-    """Name the outcome, whether it is the protocol's number or the client's word."""
-    if isinstance(episode.outcome, int):
-        value = records_pb2.Outcome.DESCRIPTOR.values_by_number.get(episode.outcome)
-        return value.name.removeprefix("OUTCOME_").lower() if value else "unspecified"
-    return str(episode.outcome)
-
-
-def is_scored(episode: Any) -> bool:
-    return outcome_of(episode) in ("terminated", "truncated") and abs(episode.reward) < _MAX_REWARD
+def is_scored(episode: RecordedEpisode) -> bool:
+    return episode.outcome in ("terminated", "truncated") and abs(episode.reward) < _MAX_REWARD
 
 
 def estimate(values: Sequence[float]) -> Estimate | None:

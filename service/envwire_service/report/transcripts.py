@@ -4,10 +4,10 @@ import json
 import random
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
+from envwire import Observation, RecordedEpisode, RecordedStep
 from envwire_envs.json_objects import parse_object
-from envwire_service.report.scores import is_scored, outcome_of
+from envwire_service.report.scores import is_scored
 
 MAX_CHARACTERS = 40_000
 MAX_STEPS = 100
@@ -61,7 +61,9 @@ def label(text: str) -> str:
     return _shorten(text, _MAX_LABEL)
 
 
-def transcribe(episode: Any, baseline: float | None, remarks: Mapping[int, str]) -> Transcript:
+def transcribe(
+    episode: RecordedEpisode, baseline: float | None, remarks: Mapping[int, str]
+) -> Transcript:
     numbered = list(enumerate(episode.steps, start=1))
     del numbered[MAX_STEPS // 2 : -MAX_STEPS // 2]
     whole = [_read_step(number, step, remarks.get(number, "")) for number, step in numbered]
@@ -72,7 +74,7 @@ def transcribe(episode: Any, baseline: float | None, remarks: Mapping[int, str])
         environment=label(episode.environment),
         task=label(episode.task),
         seed=episode.seed,
-        outcome=label(outcome_of(episode)),
+        outcome=episode.outcome,
         reward=episode.reward if is_scored(episode) else None,
         started_at=episode.started_at,
         step_count=len(episode.steps),
@@ -92,9 +94,9 @@ def transcribe(episode: Any, baseline: float | None, remarks: Mapping[int, str])
     )
 
 
-def _facts(episode: Any, baseline: float | None) -> list[tuple[str, str]]:
+def _facts(episode: RecordedEpisode, baseline: float | None) -> list[tuple[str, str]]:
     parent, seconds = episode.parent_episode_id, episode.ended_at - episode.started_at
-    late = sorted(getattr(episode, "late_rewards", {}).items())
+    late = sorted(episode.late_rewards.items())
     return [
         ("episode", episode.episode_id),
         ("version", episode.environment_version),
@@ -108,7 +110,7 @@ def _facts(episode: Any, baseline: float | None) -> list[tuple[str, str]]:
     ]
 
 
-def _read_step(number: int, step: Any, remark: str) -> Step:
+def _read_step(number: int, step: RecordedStep, remark: str) -> Step:
     return Step(number, remark, *_spell_out(step.action), _seen(step.observation), step.reward)
 
 
@@ -129,11 +131,8 @@ def _spell_out(action: str) -> tuple[str, str]:
     )
 
 
-def _seen(observation: Any) -> str:
-    """Fall back on the data, which the protocol holds as JSON and the client as a dict."""
-    if text := observation.text or getattr(observation, "json", ""):
-        return str(text)
-    return json.dumps(data) if (data := getattr(observation, "data", None)) else ""
+def _seen(observation: Observation) -> str:
+    return observation.text or (json.dumps(observation.data) if observation.data else "")
 
 
 def _fair_share(lengths: Iterable[int]) -> int:

@@ -145,7 +145,7 @@ def _check_together(context: click.Context, flags: dict[str, Any]) -> None:
     # An unset shell variable must not pass the baseline off as the model.
     if model == "":
         raise click.UsageError("--model is empty; give the model's name")
-    if model and flags["policy"]:
+    if model and flags["policy"] is not None:
         raise click.UsageError("give either --model or --policy")
     if model and not flags["base_url"]:
         raise click.UsageError("--model needs --base-url or OPENAI_BASE_URL; there is no default")
