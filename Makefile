@@ -8,7 +8,7 @@ BIN := .venv/bin
 EXTRAS := postgresql,parquet,openenv,gymnasium
 PROTOC := .venv-protoc/bin/python -m grpc_tools.protoc -Iprotos $(wildcard protos/envwire/v1/*.proto)
 
-.PHONY: run demo test lint format protos check-protos bench clean
+.PHONY: run demo test soak lint format protos check-protos bench clean
 
 run: .venv/.ready
 	$(BIN)/envwire serve $(ARGS)
@@ -18,6 +18,9 @@ demo: .venv/.ready
 
 test: .venv/.test
 	$(BIN)/pytest $(ARGS)
+
+soak: .venv/.test .venv/.extras
+	CI=true ENVWIRE_TEST_SOAK_SECONDS=600 $(BIN)/pytest --capture=no tests/soak
 
 lint: .venv/.lint .venv/.extras
 	$(BIN)/ruff check .

@@ -1,5 +1,5 @@
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 
 def free_ports(count):
@@ -7,3 +7,13 @@ def free_ports(count):
     with ExitStack() as stack:
         held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
         return [each.getsockname()[1] for each in held]
+
+
+def free_run_of_ports(count):
+    """Find the first of some consecutive ports."""
+    while True:
+        (first,) = free_ports(1)
+        with suppress(OSError, OverflowError):
+            for port in range(first, first + count):
+                socket.create_server(("127.0.0.1", port)).close()
+            return first

@@ -1,7 +1,8 @@
-"""A loopback TCP proxy that loses replies and cuts connections."""
+"""A loopback TCP proxy that delays data, loses replies and cuts connections."""
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -13,6 +14,7 @@ class Proxy:
         self._sockets = []
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self.losing_replies = False
+        self.delay = 0
         self.connections = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
@@ -43,6 +45,8 @@ class Proxy:
     def _pump(self, source, sink, is_reply):
         with suppress(OSError):
             while data := source.recv(1 << 16):
+                if self.delay:
+                    time.sleep(self.delay)
                 if not (is_reply and self.losing_replies):
                     sink.sendall(data)
         with suppress(OSError):

@@ -1,7 +1,5 @@
 import dataclasses
-import importlib
 import os
-import pkgutil
 
 import grpc
 import pytest
@@ -10,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import envwire
-import envwire.v1
 from envwire import Reason, Tls
 from envwire._channels import Dialer
 from envwire.v1 import environment_pb2 as pb
@@ -23,14 +20,9 @@ from tests.command import run
 from tests.counter import ADD, FINISH, Counter
 from tests.credentials import AGENT, TRAINER, Authority, token_file
 from tests.expect import eventually, fails_with
+from tests.schemas import EVERY_RPC
 
-EVERY_RPC = [
-    f"/{service.full_name}/{method.name}"
-    for module in pkgutil.iter_modules(envwire.v1.__path__, "envwire.v1.")
-    if module.name.endswith("_pb2")
-    for service in importlib.import_module(module.name).DESCRIPTOR.services_by_name.values()
-    for method in service.methods
-]
+LISTING = "/envwire.v1.EnvironmentService/ListEnvironments"
 TRAINERS_RPCS = [
     path
     for path in EVERY_RPC
@@ -125,7 +117,7 @@ def test_a_withdrawn_token_stops_working_on_an_open_stream(guarded, connect):
     staged = guarded.token_file.with_name("staged")
     staged.write_text(f"trainer {new}\n")
     os.replace(staged, guarded.token_file)
-    eventually(lambda: code_of(Dialer(guarded.address, new), EVERY_RPC[0]) is grpc.StatusCode.OK)
+    eventually(lambda: code_of(Dialer(guarded.address, new), LISTING) is grpc.StatusCode.OK)
     with fails_with(Reason.UNAUTHENTICATED):
         episode.step(ADD)
 
@@ -189,13 +181,12 @@ def test_every_rpc_refuses_an_untrusted_certificate(serve, tmp_path):
     settings = ours.server_settings() | {"require_client_cert": True}
     address = serve({"counter": Counter()}, recorder=Recorder("memory://"), **settings).address
     stranger = dataclasses.replace(theirs.issue("stranger"), ca=ours.ca)
-    for tls, admitted in (Tls(ours.ca), False), (stranger, False), (ours.issue("friend"), True):
-        codes = {code_of(Dialer(address, tls=tls), path) for path in EVERY_RPC}
-        assert (
-            (grpc.StatusCode.UNAVAILABLE not in codes)
-            if admitted
-            else codes == {grpc.StatusCode.UNAVAILABLE}
-        )
+
+    def codes(tls):
+        return {code_of(Dialer(address, tls=tls), path) for path in EVERY_RPC}
+
+    assert codes(Tls(ours.ca)) == codes(stranger) == {grpc.StatusCode.UNAVAILABLE}
+    assert grpc.StatusCode.UNAVAILABLE not in codes(ours.issue("friend"))
 
 
 def test_a_renewed_certificate_is_served_with_no_restart(serve, tmp_path):

@@ -1,7 +1,6 @@
-import os
-import signal
-from pathlib import Path
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from envwire import Reason
@@ -9,23 +8,18 @@ from tests.command import run
 from tests.counter import ADD, FINISH
 from tests.expect import eventually
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="needs Linux's /proc")
-
 
 def children(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for path in lists for child in path.read_text().split()]
+    return sorted(psutil.Process(pid).children(), key=psutil.Process.create_time)
 
 
-def descendants(pid):
-    return [each for child in children(pid) for each in (child, *descendants(child))]
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
+def have_ended(processes):
+    """An orphan that has ended stays a zombie until init gets round to it."""
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.status() != psutil.STATUS_ZOMBIE:
+                return False
+    return True
 
 
 @pytest.fixture
@@ -45,7 +39,7 @@ def test_a_worker_that_dies_is_replaced_and_takes_only_its_sessions(
     client = connect(process)
     episodes = client.reset_many("counter", 40)
     first, second = children(process.pid)
-    os.kill(first, signal.SIGKILL)
+    first.kill()
     results = client.step_many(episodes, [ADD] * 40, return_exceptions=True)
     assert {getattr(result, "reason", "ok") for result in results} == {"ok", Reason.SESSION_LOST}
 
@@ -53,9 +47,9 @@ def test_a_worker_that_dies_is_replaced_and_takes_only_its_sessions(
     assert second in children(process.pid)
     assert len(children(process.pid)) == 2
 
-    family = descendants(process.pid)
+    family = psutil.Process(process.pid).children(recursive=True)
     process.kill()
-    eventually(lambda: not any(map(is_running, family)), 60)
+    eventually(lambda: have_ended(family), 60)
 
 
 def test_sigterm_lets_every_workers_episodes_end_and_leaves_nothing(
@@ -64,12 +58,12 @@ def test_sigterm_lets_every_workers_episodes_end_and_leaves_nothing(
     process = workers("--drain-timeout", 60)
     client = connect(process)
     episodes = client.reset_many("counter", 40)
-    family = descendants(process.pid)
+    family = psutil.Process(process.pid).children(recursive=True)
     process.terminate()
     await_replicas(process.address, 0)
     assert {result.reward for result in client.step_many(episodes, [FINISH] * 40)} == {0.5}
     assert process.wait(60) == 0
-    eventually(lambda: not any(map(is_running, family)))
+    eventually(lambda: have_ended(family))
 
 
 @pytest.mark.parametrize(
