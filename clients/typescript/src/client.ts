@@ -1,0 +1,104 @@
+import { randomUUID } from "node:crypto";
+import type { SecureClientSessionOptions } from "node:http2";
+import type { DescService, MessageInitShape } from "@bufbuild/protobuf";
+import { createClient, type Client as Stub, type Transport } from "@connectrpc/connect";
+import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
+import { bearer, tlsFromVariables } from "./credentials.js";
+import { Episode } from "./episode.js";
+import { invalid } from "./errors.js";
+import {
+  type Environment,
+  EnvironmentService,
+  type ResetRequestSchema,
+} from "./generated/envwire/v1/environment_pb.js";
+import { type CallOptions, Link } from "./link.js";
+import { Sessions } from "./sessions.js";
+
+// Pings keep a connection open through a long generation, and find a server that is gone.
+const PINGS = { pingIntervalMs: 30_000, pingTimeoutMs: 20_000 };
+// Node fires a timer of more than 2^31 ms at once.
+const MAX_TIMEOUT_MS = 2_000_000_000;
+
+export interface ConnectOptions {
+  /** The bearer token, which is `$ENVWIRE_TOKEN` by default. Empty means none. */
+  token?: string;
+  /**
+   * `true` trusts Node's authorities; or give Node's options, such as `ca`, `cert` and `key`. By
+   * default the `ENVWIRE_CLIENT_*` variables decide.
+   */
+  tls?: boolean | SecureClientSessionOptions;
+  /** How long a call waits for its reply, resends included. The default is five minutes. */
+  timeoutMs?: number;
+  /** How long a call waits while the server cannot be reached. The default is 15 seconds. */
+  connectTimeoutMs?: number;
+}
+
+/** Makes a client for the server at `host:port`. It connects on its first call. */
+export function connect(target = "127.0.0.1:50051", options: ConnectOptions = {}): Client {
+  return new Client(target, options);
+}
+
+/** Merges the calls that are made at the same time. Node does not exit until it is closed. */
+export class Client implements AsyncDisposable {
+  readonly #connection: Http2SessionManager;
+  readonly #transport: Transport;
+  readonly #link: Link;
+  readonly #sessions: Sessions;
+
+  /** @internal */
+  constructor(target: string, options: ConnectOptions) {
+    const { token = process.env.ENVWIRE_TOKEN ?? "", tls = tlsFromVariables() } = options;
+    const baseUrl = `${tls ? "https" : "http"}://${target}`;
+    if (!/^[^/]+:\d+$/.test(target) || !URL.canParse(baseUrl)) {
+      throw invalid(`the target is ${JSON.stringify(target)}; give host:port`);
+    }
+    this.#connection = new Http2SessionManager(baseUrl, PINGS, typeof tls === "object" ? tls : {});
+    this.#transport = createGrpcTransport({
+      baseUrl,
+      sessionManager: this.#connection,
+      interceptors: bearer(token.trim()),
+    });
+    this.#link = new Link({
+      stub: this.stub(EnvironmentService),
+      timeoutMs: timeout(options.timeoutMs ?? 300_000),
+      connectTimeoutMs: timeout(options.connectTimeoutMs ?? 15_000),
+      unclaimed: (reply) => this.#sessions.discard(reply),
+    });
+    this.#sessions = new Sessions(this.#link);
+  }
+
+  /** Describes what the server hosts. */
+  async environments(options?: CallOptions): Promise<Environment[]> {
+    return (await this.#link.call("listEnvironments", {}, options)).environments;
+  }
+
+  /** Starts an episode. The client chooses the request id. */
+  async reset(
+    request: MessageInitShape<typeof ResetRequestSchema>,
+    options?: CallOptions,
+  ): Promise<Episode> {
+    const identified = { ...request, requestId: randomUUID() };
+    return new Episode(this.#sessions, await this.#sessions.open("reset", identified, options));
+  }
+
+  /** A generated stub that carries the token. `EnvwireError.from` explains what it throws. */
+  stub<Service extends DescService>(service: Service): Stub<Service> {
+    return createClient(service, this.#transport);
+  }
+
+  /** Ends the open episodes, waiting at most two seconds, and then fails the waiting calls. */
+  async close(): Promise<void> {
+    await this.#sessions.closeAll();
+    this.#link.close();
+    this.#connection.abort();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}
+
+function timeout(ms: number): number {
+  if (!(ms > 0)) throw invalid("a timeout is a number of milliseconds above 0");
+  return Math.min(ms, MAX_TIMEOUT_MS);
+}

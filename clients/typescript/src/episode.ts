@@ -1,0 +1,174 @@
+import { randomUUID } from "node:crypto";
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { CallerError, invalid } from "./errors.js";
+import type { CodeActionSchema } from "./generated/envwire/v1/code_pb.js";
+import {
+  type Observation,
+  ObservationSchema,
+  type ResetResponse,
+  type StateResponse,
+  type StepRequestSchema,
+  type StepResponse,
+} from "./generated/envwire/v1/environment_pb.js";
+import { Reason } from "./generated/envwire/v1/errors_pb.js";
+import type { GitActionSchema } from "./generated/envwire/v1/git_pb.js";
+import type { TriageActionSchema } from "./generated/envwire/v1/triage_pb.js";
+import type { CallOptions } from "./link.js";
+import type { Sessions } from "./sessions.js";
+
+type Action = MessageInitShape<typeof StepRequestSchema>["action"];
+
+export type StepResult = StepResponse & { observation: Observation };
+
+export interface ForkOptions extends CallOptions {
+  /** The group that the copies join. */
+  group?: { id: string; size: number };
+}
+
+/** Kept alive until it ends, is closed or is garbage collected. It takes one step at a time. */
+export class Episode implements AsyncDisposable {
+  /** The episode's name in logs and records. */
+  readonly id: string;
+  readonly task: string;
+  /** Reproduces the episode, so hide it from policies. Only trainers are shown it. */
+  readonly seed: bigint | undefined;
+  readonly environmentVersion: string;
+  readonly maxSteps: number;
+
+  readonly #sessions: Sessions;
+  readonly #first: ResetResponse;
+  #progress: { observation: Observation; stepCount: number; totalReward: number };
+  #done = false;
+  #stepping = false;
+
+  /** @internal */
+  constructor(sessions: Sessions, first: ResetResponse) {
+    this.id = first.episodeId;
+    this.task = first.task;
+    this.seed = first.seed;
+    this.environmentVersion = first.environmentVersion;
+    this.maxSteps = first.maxSteps;
+    this.#sessions = sessions;
+    this.#first = first;
+    this.#progress = { observation: observed(first), stepCount: 0, totalReward: 0 };
+    sessions.orphans.register(this, first.sessionId);
+  }
+
+  /** For `client.stub`. Keep it secret: whoever has it can play the episode. */
+  get sessionId(): string {
+    return this.#first.sessionId;
+  }
+
+  /** The latest one. */
+  get observation(): Observation {
+    return this.#progress.observation;
+  }
+
+  get stepCount(): number {
+    return this.#progress.stepCount;
+  }
+
+  /** The sum of the rewards so far. */
+  get totalReward(): number {
+    return this.#progress.totalReward;
+  }
+
+  /** Whether the episode has terminated, been truncated or been closed. */
+  get done(): boolean {
+    return this.#done;
+  }
+
+  /**
+   * Applies a JSON action exactly once. A model's output can be passed as it is.
+   *
+   * After a retryable error or an abort, repeat the same action: if it was applied, you get its
+   * result.
+   */
+  async step(action: string | Record<string, unknown>, options?: CallOptions): Promise<StepResult> {
+    return this.#step({ case: "json", value: toJson(action) }, options);
+  }
+
+  /** Like `step`, with a typed action. */
+  stepTriage(value: MessageInitShape<typeof TriageActionSchema>, options?: CallOptions) {
+    return this.#step({ case: "triage", value }, options);
+  }
+
+  /** Like `step`, with a typed action. */
+  stepGit(value: MessageInitShape<typeof GitActionSchema>, options?: CallOptions) {
+    return this.#step({ case: "git", value }, options);
+  }
+
+  /** Like `step`, with a typed action. */
+  stepCode(value: MessageInitShape<typeof CodeActionSchema>, options?: CallOptions) {
+    return this.#step({ case: "code", value }, options);
+  }
+
+  /** Asks the server for the episode's progress. */
+  state(options?: CallOptions): Promise<StateResponse> {
+    return this.#sessions.link.call("state", { sessionId: this.sessionId }, options);
+  }
+
+  /** Makes independent copies of the episode at its current step. */
+  async fork(count: number, options: ForkOptions = {}): Promise<Episode[]> {
+    const progress = this.#progress;
+    const { sessionId, stepCount: index } = this;
+    const request = { sessionId, index, count, group: options.group, requestId: randomUUID() };
+    const { copies } = await this.#sessions.open("fork", request, options);
+    return copies.map(({ sessionId, episodeId }) => {
+      const copy = new Episode(this.#sessions, { ...this.#first, sessionId, episodeId });
+      copy.#progress = progress;
+      return copy;
+    });
+  }
+
+  /** Ends the episode early, and waits at most two seconds for the server to free its slot. */
+  close(): Promise<void> {
+    this.#done = true;
+    return this.#sessions.close(this.sessionId);
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #step(action: Action, options?: CallOptions): Promise<StepResult> {
+    if (this.#stepping) {
+      throw new CallerError(Reason.CONFLICT, "this episode is in a step; wait for its result");
+    }
+    this.#stepping = true;
+    try {
+      const { sessionId, stepCount: index, totalReward } = this;
+      const result = await this.#sessions.link.call("step", { sessionId, index, action }, options);
+      const observation = observed(result);
+      this.#progress = {
+        observation,
+        stepCount: index + 1,
+        totalReward: totalReward + result.reward,
+      };
+      if (result.terminated || result.truncated) {
+        this.#done = true;
+        this.#sessions.drop(sessionId);
+      }
+      return Object.assign(result, { observation });
+    } finally {
+      this.#stepping = false;
+    }
+  }
+}
+
+function observed(reply: ResetResponse | StepResponse): Observation {
+  return reply.observation ?? create(ObservationSchema);
+}
+
+function toJson(action: unknown): string {
+  if (typeof action === "string") return action;
+  // Sent as JSON, these would be the policy's mistake, and would cost it a step.
+  if (typeof action !== "object" || !action || "$typeName" in action || action instanceof Promise) {
+    throw invalid("step takes a string or a plain object; typed actions have their own methods");
+  }
+  try {
+    return JSON.stringify(action);
+  } catch (error) {
+    throw invalid(`the action is not JSON: ${error}`);
+  }
+}
