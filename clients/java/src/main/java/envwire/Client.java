@@ -1,0 +1,165 @@
+package envwire;
+
+import envwire.v1.Environment;
+import envwire.v1.ListEnvironmentsRequest;
+import envwire.v1.ResetRequest;
+import envwire.v1.StreamRequest;
+import envwire.v1.StreamResponse;
+import io.grpc.Channel;
+import io.grpc.ChannelCredentials;
+import io.grpc.ClientInterceptors;
+import io.grpc.Grpc;
+import io.grpc.ManagedChannel;
+import io.grpc.Metadata;
+import io.grpc.stub.MetadataUtils;
+import java.time.Duration;
+import java.util.List;
+import java.util.Objects;
+import java.util.UUID;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.TimeUnit;
+
+/**
+ * A connection to a server. Share one between threads: it merges whatever calls are waiting into
+ * one message.
+ *
+ * <p>A call fails with an {@link EnvwireException}. If its thread is interrupted it throws {@link
+ * java.util.concurrent.CancellationException}, and the thread stays interrupted.
+ */
+public final class Client implements AutoCloseable {
+  private final ManagedChannel connection;
+  private final Channel channel;
+  private final Sessions sessions;
+
+  /** Makes a client for the server at {@code host:port}. It connects on its first call. */
+  public static Client connect(String target) {
+    return builder(target).connect();
+  }
+
+  public static Builder builder(String target) {
+    return new Builder(target);
+  }
+
+  private Client(Builder chosen) {
+    Metadata headers = Credentials.bearer(chosen.token.strip());
+    try {
+      var builder =
+          chosen.credentials == null
+              ? Credentials.channelFromVariables(chosen.target)
+              : Grpc.newChannelBuilder(chosen.target, chosen.credentials);
+      connection =
+          builder
+              // Pings keep a connection open through a long generation, and find a server that is
+              // gone.
+              .keepAliveTime(30, TimeUnit.SECONDS)
+              .keepAliveTimeout(20, TimeUnit.SECONDS)
+              .build();
+    } catch (IllegalArgumentException problem) {
+      throw EnvwireException.invalid(
+          "cannot connect to \"" + chosen.target + "\": " + problem.getMessage());
+    }
+    channel =
+        ClientInterceptors.intercept(
+            connection, MetadataUtils.newAttachHeadersInterceptor(headers));
+    sessions =
+        new Sessions(
+            new Link.Settings(
+                channel, connection::resetConnectBackoff, chosen.timeout, chosen.connectTimeout));
+  }
+
+  /** Describes what the server hosts. */
+  public List<Environment> environments() {
+    var request =
+        StreamRequest.Item.newBuilder()
+            .setListEnvironments(ListEnvironmentsRequest.getDefaultInstance());
+    return Delivery.await(
+            sessions.link.call(request, Delivery.DIRECT, StreamResponse.Item::getListEnvironments))
+        .getEnvironmentsList();
+  }
+
+  /** Starts an episode. The client chooses the request id. */
+  public Episode reset(ResetRequest request) {
+    return Delivery.await(reset(request, Delivery.DIRECT));
+  }
+
+  /** Like {@link #reset}, without blocking. */
+  public CompletableFuture<Episode> resetAsync(ResetRequest request) {
+    return reset(request, Delivery.POOLED);
+  }
+
+  /**
+   * For the generated stubs, which reach the rest of the protocol. It carries the token. {@link
+   * EnvwireException#from} explains what they throw.
+   */
+  public Channel channel() {
+    return channel;
+  }
+
+  /** Ends the open episodes, waiting at most two seconds, and then fails the waiting calls. */
+  @Override
+  public void close() {
+    sessions.closeAll();
+    connection.shutdownNow();
+  }
+
+  private CompletableFuture<Episode> reset(ResetRequest request, Executor delivery) {
+    var identified = request.toBuilder().setRequestId(UUID.randomUUID().toString());
+    return sessions.open(
+        StreamRequest.Item.newBuilder().setReset(identified),
+        delivery,
+        reply -> new Episode(sessions, reply.getReset()));
+  }
+
+  /** The settings of a client. */
+  public static final class Builder {
+    private final String target;
+    private String token = System.getenv().getOrDefault("ENVWIRE_TOKEN", "");
+    private ChannelCredentials credentials;
+    private Duration timeout = Duration.ofMinutes(5);
+    private Duration connectTimeout = Duration.ofSeconds(15);
+
+    private Builder(String target) {
+      this.target = Objects.requireNonNull(target, "target");
+    }
+
+    /** The bearer token, which is {@code $ENVWIRE_TOKEN} by default. Empty means none. */
+    public Builder token(String token) {
+      this.token = Objects.requireNonNull(token, "token");
+      return this;
+    }
+
+    /**
+     * From {@link io.grpc.TlsChannelCredentials}, or {@link io.grpc.InsecureChannelCredentials} for
+     * no TLS. By default the {@code ENVWIRE_CLIENT_*} variables decide.
+     */
+    public Builder tls(ChannelCredentials credentials) {
+      this.credentials = Objects.requireNonNull(credentials, "credentials");
+      return this;
+    }
+
+    /** How long a call waits for its reply, resends included. The default is five minutes. */
+    public Builder timeout(Duration timeout) {
+      this.timeout = positive(timeout);
+      return this;
+    }
+
+    /** How long a call waits while the server cannot be reached. The default is 15 seconds. */
+    public Builder connectTimeout(Duration timeout) {
+      this.connectTimeout = positive(timeout);
+      return this;
+    }
+
+    /** Makes the client. It connects on its first call. */
+    public Client connect() {
+      return new Client(this);
+    }
+
+    private static Duration positive(Duration timeout) {
+      if (timeout.isNegative() || timeout.isZero()) {
+        throw EnvwireException.invalid("a timeout must be above 0");
+      }
+      return timeout;
+    }
+  }
+}
