@@ -1,0 +1,182 @@
+"""Plays a conformance scenario: a driver does the client's part, and this does the world's."""
+
+import json
+import signal
+import tomllib
+from contextlib import ExitStack
+
+from envwire_envs import Observation, tool
+from envwire_envs.triage import Triage
+from envwire_service import Server
+from tests.counter import Counter, CounterEpisode
+from tests.credentials import AGENT, TRAINER, token_file
+from tests.expect import eventually
+from tests.languages.certificates import mutual_tls
+from tests.languages.projects import ROOT
+from tests.proxy import Proxy
+
+SCENARIOS = tomllib.loads((ROOT / "clients/conformance/scenarios.toml").read_text("utf-8"))
+
+
+class EchoingEpisode(CounterEpisode):
+    @tool
+    def echo(self, text: str):
+        return Observation(text)
+
+
+class EchoingCounter(Counter):
+    tools = EchoingEpisode.tools
+
+    def reset(self, setup):
+        self.check_outage()
+        return EchoingEpisode(self, setup)
+
+
+def play(scenario, driver, folder):
+    """Check each line of the script, and return the answers."""
+    with ExitStack() as stack:
+        stage = _Stage(scenario, driver, folder, stack)
+        answers = []
+        for number, line in enumerate(scenario["script"], 1):
+            try:
+                answers += stage.perform(**_expand(line))
+            except Exception as error:
+                error.add_note(f"in line {number} of the script: {line}")
+                raise
+        return answers
+
+
+class _Stage:
+    def __init__(self, scenario, driver, folder, stack):
+        self._settings = dict(scenario.get("server", {}))
+        if self._settings.pop("tokens", False):
+            self._settings["token_file"] = token_file(folder)
+        if self._settings.pop("mutual_tls", False):
+            settings, self._identity = mutual_tls(folder, "127.0.0.1")
+            self._settings |= settings
+        self._driver = driver
+        self._later = {}
+        self._sessions = {}
+        self._port = 0
+        self._running = stack.enter_context(ExitStack())
+        self._start()
+        self._proxy = stack.enter_context(Proxy(f"127.0.0.1:{self._port}"))
+        self._connect_as(**scenario.get("client", {}))
+        stack.callback(driver.ask, "disconnect")
+        stack.callback(self._thaw)
+
+    def perform(self, do, expect=(), null=(), **fields):
+        expect = dict(expect) | dict.fromkeys(null)
+        if event := getattr(self, f"_{do}", None):
+            command_ids = event(**fields) or []
+        else:
+            command_ids = self._command(do, **fields)
+        answers = [_comparable(self._driver.answer(each)) for each in command_ids]
+        for answer in answers:
+            assert "error" not in answer or "error" in expect, answer
+            if _within(answer, expect) != expect:
+                # A plain comparison would have pytest diff megabytes.
+                raise AssertionError(f"the answer was {answer!s:.2000}")
+            if "sessionId" in answer:
+                self._sessions[fields.get("episode", "a")] = answer["sessionId"]
+        return answers
+
+    def _command(self, do, episode="a", each=None, later=None, action=None, request=(), **fields):
+        request = dict(request)
+        if action:
+            request["json"] = json.dumps(action, ensure_ascii=False)
+        if do == "stub_step":
+            request["sessionId"] = self._sessions[episode]
+        names = [f"{episode}{number}" for number in range(each)] if each else [episode]
+        sent = [self._driver.send(do, episode=name, request=request, **fields) for name in names]
+        if later:
+            self._later[later] = sent
+        return [] if later else sent
+
+    def _reconnect(self, **settings):
+        self._driver.ask("disconnect")
+        self._connect_as(**settings)
+
+    def _connect_as(self, token="", tls=None, **settings):
+        settings["token"] = {"trainer": TRAINER, "agent": AGENT}.get(token, token)
+        if tls:
+            own = self._identity
+            settings["ca"] = str(own.cert if tls == "distrustful" else own.ca)
+            if tls != "anonymous":
+                settings |= {"certificate": str(own.cert), "key": str(own.key)}
+        assert self._driver.connect(self._proxy.address, **settings) == {}
+
+    def _await(self, **line):
+        return self._later.pop(line["for"])
+
+    def _cancel(self, **line):
+        for command_id in self._later[line["for"]]:
+            self._driver.cancel(command_id)
+        return self._await(**line)
+
+    def _until(self, repeating=None, **wanted):
+        def holds():
+            if repeating:
+                self._driver.ask(repeating)
+            counts = {
+                "open": self._counter.open,
+                "applied": self._counter.applied,
+                "waiting": len(self._counter.waiting),
+                "connections": self._proxy.connections,
+            }
+            return _within(counts, wanted) == wanted
+
+        eventually(holds)
+
+    def _start(self):
+        self._counter = EchoingCounter()
+        environments = {"triage": Triage(), "counter": self._counter}
+        server = Server(environments, port=self._port, **self._settings)
+        self._running.enter_context(server)
+        self._running.callback(self._counter.gate.set)
+        self._port = int(server.address.rpartition(":")[2])
+
+    def _stop(self):
+        self._running.close()
+
+    def _outage(self, calls):
+        self._counter.outages = calls
+
+    def _open_gate(self):
+        self._counter.gate.set()
+
+    def _lose_replies(self):
+        self._proxy.losing_replies = True
+
+    def _cut(self):
+        self._proxy.cut()
+
+    def _freeze(self):
+        self._driver.process.send_signal(signal.SIGSTOP)
+
+    def _thaw(self):
+        self._driver.process.send_signal(signal.SIGCONT)
+
+
+def _expand(value):
+    if not isinstance(value, dict):
+        return value
+    if "repeat" in value:
+        return value["repeat"] * value["times"]
+    return {key: _expand(item) for key, item in value.items()}
+
+
+def _comparable(answer):
+    """Parse a JSON payload, whose spelling is no part of the protocol."""
+    if "json" in (observation := answer.get("observation", {})):
+        observation["json"] = json.loads(observation["json"])
+    return answer
+
+
+def _within(actual, expected):
+    """The part of `actual` that `expected` speaks of."""
+    if isinstance(actual, dict) and isinstance(expected, dict):
+        return {key: _within(actual.get(key), item) for key, item in expected.items()}
+    if isinstance(actual, list) and isinstance(expected, list) and len(actual) == len(expected):
+        return list(map(_within, actual, expected))
+    return actual

@@ -1,0 +1,118 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from envwire import CallerError, Reason
+from envwire._errors import error_for, to_wire
+from envwire._wire import SERVICE, VERSION_HEADER
+from envwire.v1 import environment_pb2 as pb
+from envwire.v1 import errors_pb2
+from tests.languages.scenarios import SCENARIOS, play
+from tests.ports import free_ports
+
+# The first test of a language builds its client, perhaps with nothing downloaded yet.
+pytestmark = pytest.mark.timeout(900)
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_scenario(name, driver, python_driver, tmp_path):
+    answers = play(SCENARIOS[name], driver, tmp_path)
+    if SCENARIOS[name].get("same_everywhere"):
+        assert unworded(answers) == unworded(play(SCENARIOS[name], python_driver, tmp_path))
+
+
+def unworded(answers):
+    return [answer | {"message": ""} for answer in answers]
+
+
+def test_a_scenario_fails_on_another_answer(python_driver, tmp_path):
+    line = {"do": "reset", "request": {"environment": "counter"}, "expect": {"stepCount": 1}}
+    with pytest.raises(AssertionError, match="the answer was"):
+        play({"script": [line]}, python_driver, tmp_path)
+
+
+class Refuser:
+    """A server that fails each Reset with the error that its task names."""
+
+    def __init__(self, stack, errors):
+        self.batches = []
+        self._errors = errors
+        self._stack = stack
+        self.address = f"127.0.0.1:{free_ports(1)[0]}"
+
+    def start(self):
+        stream = grpc.stream_stream_rpc_method_handler(
+            self._stream, pb.StreamRequest.FromString, pb.StreamResponse.SerializeToString
+        )
+        handler = grpc.method_handlers_generic_handler(SERVICE, {"Stream": stream})
+        server = grpc.server(ThreadPoolExecutor(4), [handler])
+        server.add_insecure_port(self.address)
+        server.start()
+        self._stack.callback(server.stop, None)
+
+    def _stream(self, requests, context):
+        context.send_initial_metadata([(VERSION_HEADER, "0")])
+        for batch in requests:
+            self.batches.append(len(batch.items))
+            items = [{"id": i.id, "error": self._errors[i.reset.task]} for i in batch.items]
+            yield pb.StreamResponse(items=items)
+
+
+def reset(driver, task):
+    return driver.send("reset", request={"environment": "any", "task": task})
+
+
+def test_every_reason_is_known_and_blamed_alike(driver, stack):
+    errors = {reason.name: error_for(reason, "so it goes") for reason in Reason}
+    wire = {name: to_wire(error) for name, error in errors.items()}
+    # A busy server is waited for until the deadline, which the next test covers.
+    del wire["SERVER_BUSY"]
+    wire["from a newer server"] = errors_pb2.Error(reason=999, message="so it goes", retryable=True)
+    server = Refuser(stack, wire)
+    server.start()
+    driver.connect(server.address, connectTimeout=2)
+    stack.callback(driver.ask, "disconnect")
+
+    for name, command in {name: reset(driver, name) for name in wire}.items():
+        assert driver.answer(command) == {
+            "error": name if name in errors else "UNSPECIFIED",
+            "message": "so it goes",
+            "caller": isinstance(errors.get(name), CallerError),
+            "retryable": wire[name].retryable,
+            "nextIndex": None,
+        }
+
+
+def test_a_busy_server_is_tried_until_the_deadline(driver, stack):
+    server = Refuser(stack, {"": to_wire(error_for(Reason.SERVER_BUSY, "busy"))})
+    server.start()
+    driver.connect(server.address, timeout=2)
+    stack.callback(driver.ask, "disconnect")
+    assert driver.answer(reset(driver, ""))["error"] == "DEADLINE_EXCEEDED"
+    assert len(server.batches) > 1
+
+
+def test_waiting_calls_travel_together_in_bounded_messages(driver, stack):
+    server = Refuser(stack, {"": to_wire(error_for(Reason.UNKNOWN_TASK, "no"))})
+    driver.connect(server.address)
+    stack.callback(driver.ask, "disconnect")
+    commands = [reset(driver, "") for _ in range(300)]
+    driver.ask("collect")
+    server.start()
+    assert {driver.answer(command)["error"] for command in commands} == {"UNKNOWN_TASK"}
+    assert sum(server.batches) == 300
+    assert 10 < max(server.batches) <= 100
+
+
+def test_a_server_that_never_speaks_is_unreachable(driver, stack):
+    silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+    driver.connect(f"127.0.0.1:{silent.getsockname()[1]}", connectTimeout=0.5)
+    stack.callback(driver.ask, "disconnect")
+    assert driver.ask("environments")["error"] == "UNREACHABLE"
+
+
+@pytest.mark.parametrize("setting", [{"token": "two\nlines"}, {"timeout": 0}])
+def test_a_bad_setting_is_refused(driver, setting):
+    assert driver.connect(f"127.0.0.1:{free_ports(1)[0]}", **setting)["error"] == "INVALID_REQUEST"
