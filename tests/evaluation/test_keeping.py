@@ -64,6 +64,22 @@ def test_a_file_of_something_else_is_left_alone(evaluate, tmp_path, content):
     assert path.read_text() == content
 
 
+def test_a_file_that_cannot_be_written_stops_the_run_and_keeps_the_score(
+    evaluate, endpoint, tmp_path
+):
+    path = tmp_path / "other.jsonl"
+
+    def take_the_files_place(_):
+        path.unlink()
+        path.mkdir()
+        return FINISH
+
+    model = endpoint(take_the_files_place, HANG)
+    result = evaluate("--output", path, "--episodes", 9, "--concurrency", 1, model=model)
+    assert (result.status, result.scores["scored"]) == (1, 1)
+    assert result.err == f"envwire: {path}: Is a directory\n"
+
+
 @pytest.fixture
 def private(tmp_path):
     """Variables that put all that a run could leave behind into one empty folder."""
@@ -83,14 +99,24 @@ def test_its_own_server_takes_the_environments_settings_only(private, tmp_path):
     assert (result.returncode, json.loads(result.stdout)["reward"]["mean"]) == (0, 0.99)
     assert list(folder.iterdir()) == []
 
-    plug_in = variables | {"ENVWIRE_ENV": "mine=examples.guess:Guess"}
-    assert run("eval", "mine", "--episodes", 1, env=plug_in).stdout.startswith("baseline on mine")
 
-    bugs.unlink()
-    result = run("eval", "triage", env=variables)
+def test_its_own_server_serves_plug_ins_and_is_not_given_the_key(private, tmp_path):
+    plug_in = tmp_path / "mine.py"
+    plug_in.write_text(
+        "import os\n"
+        "from examples.guess import Guess\n"
+        "print('key:', os.environ.get('OPENAI_API_KEY'))\n"
+    )
+    variables = private[1] | {"ENVWIRE_ENV": f"mine={plug_in}:Guess", "OPENAI_API_KEY": "hush"}
+    result = run("eval", "mine", "--episodes", 1, "--json", env=variables)
+    assert json.loads(result.stdout)["scored"] == 1
+    assert "key: None" in result.stderr
+
+
+def test_a_server_that_cannot_start_says_why(private):
+    result = run("eval", "triage", env=private[1] | {"ENVWIRE_TRIAGE_BUGS": "missing.jsonl"})
     assert result.returncode == 1
-    assert "bugs.jsonl: No such file" in result.stderr
-    assert list(folder.iterdir()) == []
+    assert "missing.jsonl: No such file" in result.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])

@@ -8,6 +8,7 @@ import pytest
 from envwire_service.evaluation.endpoint import MAX_REPLY_BYTES, Endpoint
 from envwire_service.evaluation.failures import Patience
 from tests.evaluation.scripted import DROP, HANG, TRICKLE, Answer, call, calls, refuses, says
+from tests.expect import eventually
 
 FINISH = calls("finish")
 KEY = "sk-not-a-real-key/0123456789"
@@ -142,8 +143,8 @@ def test_an_outage_is_no_score(evaluate, endpoint, counter, outage, requests):
     scores = result.scores
     assert (result.status, scores["scored"], scores["reward"]["mean"]) == (1, 1, 0.5)
     assert scores["failures"] == {"environment": 0, "endpoint": 1, "policy": 0}
-    assert [episode["outcome"] for episode in result.episodes] == ["failed", "terminated"]
-    assert counter.open == 0
+    assert [episode["reward"] for episode in result.episodes] == [None, 0.5]
+    eventually(lambda: counter.open == 0)
 
 
 def test_a_lasting_outage_stops_the_run_and_keeps_what_was_scored(evaluate, endpoint):

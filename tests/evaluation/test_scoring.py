@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,9 @@ from envwire_envs.triage import Triage
 from envwire_envs.triage.generator import GeneratedBugs
 from envwire_envs.triage.grading import grade
 from envwire_service.evaluation import baseline
+from envwire_service.evaluation.failures import Hopeless, Patience
+from envwire_service.evaluation.plan import Plan
+from envwire_service.evaluation.playing import Player, Policy
 from tests import counter as counting
 from tests.expect import eventually
 
@@ -97,6 +101,13 @@ def test_few_episodes_sample_many_tasks_and_skip_the_ungraded(evaluate, serve):
     assert 10 < sum(task < 200 for task in tasks) < 30
     assert "and 10 more" in evaluate("--episodes", 40, env="many", on=server, table=True).out
     assert "its 400, such as 12" in evaluate("--task", "12x", env="many", on=server).err
+
+
+def test_a_new_version_of_the_environment_stops_the_run(client):
+    plan = Plan.make(client, "counter", ["short"], range(1), {})
+    outdated = replace(plan, environment=replace(plan.environment, version="0"))
+    with pytest.raises(Hopeless, match="changed from version 0 to 1"):
+        Player(client, outdated, Patience(0, print)).play(Policy("idle", print), seed=0)
 
 
 def test_what_a_policy_prints_does_not_spoil_the_json(evaluate):

@@ -1,5 +1,6 @@
 """The file to which episodes are added as they finish, and from which a later run carries on."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ from envwire._records import Outcome
 from envwire_envs import DataError
 from envwire_service.evaluation.plan import Plan
 from envwire_service.evaluation.playing import Notes, Policy, ungrouped_episode
+from envwire_service.report.scores import is_scored
 
 MAX_LINE_BYTES = 256 << 20
 
@@ -45,7 +47,7 @@ class _Line(msgspec.Struct):
     tags: dict[str, str]
     first_observation: _Observation
     steps: list[_Step]
-    reward: float
+    reward: float | None
     outcome: Outcome
     started_at: float
     ended_at: float
@@ -53,6 +55,7 @@ class _Line(msgspec.Struct):
     def restore(self) -> RecordedEpisode:
         fields = msgspec.structs.asdict(self)
         fields["first_observation"] = self.first_observation.restore()
+        fields["reward"] = math.nan if self.reward is None else self.reward
         fields["steps"] = [
             RecordedStep(step.action, step.observation.restore(), step.reward)
             for step in self.steps
@@ -85,6 +88,8 @@ class Journal:
 
     def add(self, episode: RecordedEpisode, notes: Notes) -> None:
         line = msgspec.convert(episode, _Line, from_attributes=True)
+        # So that nobody's average takes an outage for a zero.
+        line.reward = episode.reward if is_scored(episode) else None
         fields = msgspec.structs.asdict(line) | msgspec.to_builtins(notes)
         with self._open() as file:
             file.write(msgspec.json.encode(fields) + b"\n")
