@@ -2,7 +2,8 @@
 
 `default` is how OpenEnv's template has an environment written and served. `tuned` is the fastest
 set-up that we found: async methods, which spare each step a thread hop, and no WebSocket
-compression. Both run on uvloop, with no access log.
+compression. `uncompressed` has the default class and no compression. All run on uvloop, with no
+access log.
 """
 
 import sys
@@ -75,5 +76,5 @@ if __name__ == "__main__":
         port=int(sys.argv[2]),
         loop="uvloop",
         log_level="critical",
-        ws_per_message_deflate=not tuned,
+        ws_per_message_deflate=sys.argv[1] == "default",
     )
