@@ -1,6 +1,7 @@
 """The problems on offer, and the start of an episode."""
 
 import hashlib
+import math
 from os import PathLike
 from pathlib import Path
 
@@ -38,6 +39,7 @@ class Code(Environment):
     description = "Write a program, try it out, and submit it to hidden tests."
     tools = CodeEpisode.tools
     max_sessions = 4096
+    timeout = math.inf  # Each compilation and case has a limit of its own.
     typed_as = "code"
 
     def __init__(

@@ -1,9 +1,10 @@
 """One attempt at one problem."""
 
+import copy
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from envwire_envs.code import exact_json, languages
 from envwire_envs.code.backend import to_bytes
@@ -24,6 +25,7 @@ class CodeEpisode(Episode):
     def __init__(
         self, setup: Setup, problem: Problem, grader: Grader, bonus: ToolCallBonus
     ) -> None:
+        self.episode_id = setup.episode_id
         self._setup = setup
         self._problem = problem
         self._grader = grader
@@ -99,13 +101,16 @@ class CodeEpisode(Episode):
 
     def state(self) -> Mapping[str, Any]:
         return {
-            "episode_id": self._setup.episode_id,
+            "episode_id": self.episode_id,
             "problem_id": self._problem.id,
             "step_count": self.steps_taken,
             "tool_call_count": self._tool_calls,
             "submitted": self._score is not None,
             "score": self._score or 0.0,
         }
+
+    def fork(self) -> Self:
+        return copy.copy(self)
 
     def _instructions(self) -> str:
         suite = self._problem.suite

@@ -1,6 +1,7 @@
 """Runs programs in this machine's sandbox: one compilation a submission, one fork a case."""
 
 import os
+import re
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, nullcontext
@@ -23,6 +24,7 @@ _COMPILER_LIMITS = Limits(
 )
 _WARM_UP_LIMITS = replace(_COMPILER_LIMITS, cpu_seconds=300, wall_seconds=300)
 _HELLO_BUDGET = Budget(seconds=30, memory_mb=1024, output_bytes=_MIB)
+_GCC_TEMPORARY = re.compile(r"\bcc[A-Za-z0-9]{6}\.o\b")
 _VERDICTS = {
     Limit.CPU: Verdict.TIME_LIMIT,
     Limit.WALL: Verdict.TIME_LIMIT,
@@ -111,13 +113,14 @@ class LocalBackend(Backend):
             _write(build, {**program.files, toolchain.source: program.source})
             compile_seconds = None
             if toolchain.compile and len(inputs) >= toolchain.compile_from_cases:
-                result = self._sandbox.run(self._compilation(installation, build))
+                result = self._run(self._compilation(installation, build), build)
                 compile_seconds = result.seconds
                 if not result.succeeded:
                     yield Run(
                         stopped_by=Verdict.COMPILE_ERROR,
                         exit_code=result.exit_code,
-                        stderr=_text(result.stderr) or f"the compiler hit its {result.limit} limit",
+                        stderr=_GCC_TEMPORARY.sub("main.o", _text(result.stderr))
+                        or f"the compiler hit its {result.limit} limit",
                         compile_seconds=compile_seconds,
                     )
                     return
@@ -137,9 +140,17 @@ class LocalBackend(Backend):
                         readable=[*installation.readable, build],
                         limits=limits,
                     )
-                    return _as_run(self._sandbox.run(command), compile_seconds)
+                    return _as_run(self._run(command, build, folder), compile_seconds)
 
             yield from self._in_order(run_case, inputs)
+
+    def _run(self, command: Command, *folders: Path) -> Result:
+        """Keep the folders' random names out of errors, so that a replay shows the same ones."""
+        result = self._sandbox.run(command)
+        stderr = result.stderr
+        for name in map(os.fsencode, folders):
+            stderr = stderr.replace(name + b"/", b"").replace(name, b".")
+        return replace(result, stderr=stderr)
 
     def _compilation(self, installation: Installation, build: Path) -> Command:
         shared = self._shared.get(installation.program)

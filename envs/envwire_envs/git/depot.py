@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envwire_envs.git.blueprints import Blueprint
+from envwire_envs.git.mirroring import mirror
 from envwire_envs.git.restoring import Stamps, restore, shows_every_write
 from envwire_envs.git.templates import Template, build_template
 from envwire_envs.sandbox import remove_folder
@@ -92,6 +93,17 @@ class Depot:
             self.release(blueprint)
             raise
         return workspace
+
+    def copy(self, original: Workspace) -> Workspace:
+        """Check out a workspace that equals one in use. Raises Uncopyable or OSError."""
+        copy = self.check_out(original.blueprint)
+        try:
+            untouched = original.stamps if self._trusts_stamps else {}
+            mirror(str(original.folder), str(copy.folder), untouched, self.owner)
+        except BaseException:
+            self.check_in(copy)
+            raise
+        return copy
 
     def check_in(self, workspace: Workspace) -> None:
         """Undo all that an episode did, and keep the result as a spare."""

@@ -1,5 +1,6 @@
 """The git tasks, and all that their episodes share."""
 
+import math
 import shutil
 import threading
 from contextlib import ExitStack
@@ -49,6 +50,7 @@ class Git(Environment):
         "Work in a real repository with the real git, and be paid for the state you leave."
     )
     tools = GitEpisode.tools
+    timeout = math.inf  # Each command, fetch and check has a limit of its own.
     typed_as = "git"
 
     def __init__(
@@ -110,10 +112,14 @@ class Git(Environment):
     def _start(self, setup: Setup) -> GitEpisode:
         if family := FAMILIES.get(setup.task.id):
             with self._generating:
-                return GitEpisode(setup, family.problem(setup.seed), self._services)
+                return self._open(setup, family.problem(setup.seed))
         is_empty = setup.task is _EMPTY
         problem = Problem(_EMPTY.description) if is_empty else self._own.problem(setup.task.id)
-        return GitEpisode(setup, problem, self._services)
+        return self._open(setup, problem)
+
+    def _open(self, setup: Setup, problem: Problem) -> GitEpisode:
+        workspace = self._services.depot.check_out(problem.blueprint)
+        return GitEpisode(setup, problem, self._services, workspace)
 
 
 def _probe(tooling: Tooling, scratch: Path) -> str:

@@ -1,23 +1,25 @@
 """One agent in one workspace."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from envwire_envs.contract import Episode, Observation, Setup
-from envwire_envs.failures import DataError, PolicyMistake
+from envwire_envs.failures import DataError, PolicyMistake, Unavailable
 from envwire_envs.git.blueprints import Blueprint
 from envwire_envs.git.catalogue import Catalogue, Repository, UnknownRepository
 from envwire_envs.git.command_line import check_text, split_command
-from envwire_envs.git.depot import Depot
+from envwire_envs.git.depot import Depot, Workspace
 from envwire_envs.git.files import SHOWN_ROOT, WorkspaceFiles, blame
 from envwire_envs.git.inspection import Inspector, Unsolved
+from envwire_envs.git.mirroring import Uncopyable
 from envwire_envs.git.problems import Problem
 from envwire_envs.git.reports import report, report_listings
 from envwire_envs.git.restoring import copy_tree
-from envwire_envs.git.templates import WORKSPACE
+from envwire_envs.git.templates import WORKSPACE, Template
 from envwire_envs.git.terminal import Terminal, Tooling
 from envwire_envs.sandbox import remove_folder
 from envwire_envs.tools import Action, tool
@@ -26,6 +28,7 @@ MAX_FILE_BYTES = 256 << 10
 MAX_CLONES = 16
 
 _OVER_QUOTA = "The workspace is over its disk limit, and takes no writes until you remove files."
+_TIMED_PROGRESS = re.compile(r"\r(Rewrite \w+) \(\d+/\d+\)(?: \(\d+ seconds passed[\w ,-]*\))? {4}")
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,16 @@ class Services:
 
 
 class GitEpisode(Episode):
-    def __init__(self, setup: Setup, problem: Problem, services: Services) -> None:
+    def __init__(
+        self, setup: Setup, problem: Problem, services: Services, workspace: Workspace
+    ) -> None:
+        self.episode_id = setup.episode_id
         self._setup = setup
         self._problem = problem
         self._services = services
         self._name = problem.blueprint.name if problem.blueprint else ""
         self._clones: list[Blueprint] = []
-        self._workspace = workspace = services.depot.check_out(problem.blueprint)
+        self._workspace = workspace
         self._files = WorkspaceFiles(workspace.folder / WORKSPACE, services.depot.owner)
         self._terminal = Terminal(services.tooling, workspace.folder, workspace.template.objects)
 
@@ -127,7 +133,7 @@ class GitEpisode(Episode):
         return report(
             result.succeeded,
             f"{summary} {_OVER_QUOTA}" if self._terminal.over_quota else summary,
-            output=self._shown(result.stdout),
+            output=_TIMED_PROGRESS.sub(r"\n\1 ", self._shown(result.stdout)),
             error=self._shown(result.stderr),
             exit_code=result.exit_code,
             output_cut=result.stdout_cut or result.stderr_cut,
@@ -178,11 +184,26 @@ class GitEpisode(Episode):
 
     def state(self) -> Mapping[str, Any]:
         return {
-            "episode_id": self._setup.episode_id,
+            "episode_id": self.episode_id,
             "step_count": self.steps_taken,
             "gitea_ready": self._services.is_gitea_ready(),
             "workspace_path": str(self._files.root),
         }
+
+    def fork(self) -> "GitEpisode | None":
+        if self._terminal.over_quota:
+            return None
+        depot = self._services.depot
+        try:
+            workspace = depot.copy(self._workspace)
+        except Uncopyable:
+            return None
+        except OSError as error:
+            raise Unavailable(f"cannot copy the workspace: {error.strerror}") from None
+        copy = GitEpisode(self._setup, self._problem, self._services, workspace)
+        for blueprint in self._clones:
+            copy._keep_clone(blueprint, depot.hold(blueprint))
+        return copy
 
     def close(self) -> None:
         self._services.depot.check_in(self._workspace)
@@ -238,9 +259,12 @@ class GitEpisode(Episode):
             remove_folder(target)
             depot.release(blueprint)
             raise
+        self._keep_clone(blueprint, template)
+        self._terminal.measure()
+
+    def _keep_clone(self, blueprint: Blueprint, template: Template) -> None:
         self._clones.append(blueprint)
         self._terminal.readable.append(template.objects)
-        self._terminal.measure()
 
     def _check_quota(self) -> None:
         if self._terminal.over_quota:

@@ -22,12 +22,12 @@ Stamps: TypeAlias = dict[str, tuple[int, int]]
 
 # Restoring is Python and system calls. More threads finish no sooner, and each one that competes
 # for the GIL delays every other session's step.
-_turns = threading.Semaphore(2)
+turns = threading.Semaphore(2)
 
 
 def restore(folder: Path, template: Template, stamps: Stamps, owner: tuple[int, int]) -> None:
     """Restore or fill a folder in which no process is running, and bring `stamps` up to date."""
-    with _turns:
+    with turns:
         touched = set()
         for entry, status in _suspects(folder, template, stamps):
             _mend(entry, status, f"{folder}/{entry.path}", template, owner)
@@ -65,10 +65,10 @@ def _mend(
     if status and entry.children is not None and stat.S_ISDIR(status.st_mode):
         os.chmod(path, stat.S_IMODE(entry.mode))
         for stray in set(os.listdir(path)) - entry.children:
-            _remove(os.path.join(path, stray))
+            remove(os.path.join(path, stray))
     else:
         if status:
-            _remove(path)
+            remove(path)
         _copy(entry, f"{template.files}/{entry.path}", path, owner)
 
 
@@ -105,7 +105,7 @@ def _copy(entry: Entry, source: str, path: str, owner: tuple[int, int]) -> None:
     os.lchown(path, *owner)
 
 
-def _remove(path: str) -> None:
+def remove(path: str) -> None:
     if stat.S_ISDIR(os.lstat(path).st_mode):
         remove_folder(Path(path))
         if os.path.lexists(path):

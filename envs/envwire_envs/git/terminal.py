@@ -99,7 +99,8 @@ class Terminal:
         output_bytes: int = MAX_OUTPUT_BYTES,
     ) -> Result:
         """Run a command, with the clock that git sees set to `minute` of the episode."""
-        date, home = f"@{_FIRST_DATE + 60 * minute} +0000", str(self._folder / HOME)
+        now = _FIRST_DATE + 60 * minute
+        date, home = f"@{now} +0000", str(self._folder / HOME)
         own = {
             "PATH": self._tooling.path,
             "HOME": home,
@@ -107,6 +108,8 @@ class Terminal:
             "GIT_CEILING_DIRECTORIES": str(self._folder),
             "GIT_AUTHOR_DATE": date,
             "GIT_COMMITTER_DATE": date,
+            # What "2 days ago" is counted from, in output and in arguments.
+            "GIT_TEST_DATE_NOW": str(now),
         }
         limits = replace(self._tooling.limits, output_bytes=output_bytes)
         if self.over_quota:

@@ -1,8 +1,9 @@
 """One bug, from its first glimpse to its grade."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from msgspec.structs import asdict
 
@@ -29,6 +30,7 @@ class Briefing:
 
 class TriageEpisode(Episode):
     def __init__(self, setup: Setup, bug: Bug, briefing: Briefing) -> None:
+        self.episode_id = setup.episode_id
         self._setup = setup
         self._bug = bug
         self._briefing = briefing
@@ -139,13 +141,18 @@ class TriageEpisode(Episode):
     def state(self) -> Mapping[str, Any]:
         task_id = self._setup.task.id
         return {
-            "episode_id": self._setup.episode_id,
+            "episode_id": self.episode_id,
             "current_task": task_id,
             "step_count": self.steps_taken,
             "total_score": self._score,
             "tasks_completed": (task_id,) if self._score else (),
             "actions_taken": tuple(self._actions),
         }
+
+    def fork(self) -> Self:
+        twin = copy.copy(self)
+        twin._actions, twin._report = list(self._actions), dict(self._report)
+        return twin
 
     def _reveal(self, action_type: str, feedback: str, text: str) -> Observation:
         self._actions.append(action_type)
