@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 class WrongEncoding(DataError):
-    pass
+    """Lets a caller that has a flag for the encoding name it."""
 
 
 @contextmanager
@@ -43,14 +43,16 @@ def open_text(path: Path, secret: bool = False, encoding: str | None = None) -> 
                 raise DataError(f"{path}: a workbook or zip archive; save it as CSV, or unpack it")
             # A byte-order mark outranks the user's word.
             found = json.detect_encoding(start)
-            if found != "utf-8" or encoding:
-                yield TextIOWrapper(raw, encoding if found == "utf-8" else found)
-            else:
+            if found == "utf-8" and encoding:
+                yield TextIOWrapper(raw, encoding)
+            elif found.startswith("utf-8"):
                 yield TextIOWrapper(raw, found, _or_windows_1252(path, secret))
+            else:
+                yield TextIOWrapper(raw, found)
     except UnicodeDecodeError as error:
         where = "" if secret else f" near {_surroundings(error)!r}"
         raise WrongEncoding(f"{path}: not valid text{where}; save it as UTF-8") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise DataError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
 
 

@@ -66,7 +66,8 @@ def read_entries(
         if isinstance(record, dict) and isinstance(record.get("id"), str):
             place += f', task "{record["id"]:.80}"'
         try:
-            entry = msgspec.convert(record, Entry)
+            # A table that has been through pandas has 20.0 or "20" for 20.
+            entry = msgspec.convert(record, Entry, strict=False)
             msgspec.json.encode(entry)  # Refuses text that is not Unicode.
             _check(entry, can_run)
         except ValueError as error:

@@ -1,5 +1,6 @@
 """Turns what Jira, Bugzilla, GitHub and spreadsheets export into bugs.
 
 `exports` reads rows, with `tables` and `xml_exports`. `columns` and `tickets` make each a ticket.
-`importing` makes bugs of them, with `priorities`, `traces`, `leaks` and `people`.
+`importing` runs the whole: `sources` finds the priority scale, and then `drafting` makes each
+ticket a bug, with `traces`, `leaks` and `people`.
 """

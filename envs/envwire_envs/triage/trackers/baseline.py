@@ -1,7 +1,6 @@
 """What a policy earns by giving one answer to every bug."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from random import Random
 
 from msgspec.structs import replace
@@ -50,23 +49,16 @@ class Answers:
                     counts[value] += share
             return sorted(filter(None, counts), key=lambda v: (-counts[v], v))[:_CANDIDATES]
 
-        def best_of(guesses: Iterable[Answer]) -> tuple[float, Answer]:
-            scored = (
-                (
-                    sum(
-                        s * grade(task_id, answer, guess, 0).reward for answer, s in shares.items()
-                    ),
-                    guess,
-                )
-                for guess in guesses
-            )
-            return max(scored, key=lambda pair: pair[0])
+        def reward(guess: Answer) -> float:
+            return sum(grade(task_id, a, guess, 0).reward * share for a, share in shares.items())
 
-        reward, best = best_of(Answer(priority) for priority in PRIORITIES)
-        if task_id == "easy":
-            return reward
-        labels = tuple(commonest("labels"))
-        _, best = best_of(replace(best, labels=labels[:n]) for n in range(len(labels) + 1))
-        for part in ("assigned_team", "milestone"):
-            _, best = best_of(replace(best, **{part: value}) for value in commonest(part) or [""])
-        return best_of(replace(best, priority=priority) for priority in PRIORITIES)[0]
+        best = max(map(Answer, PRIORITIES), key=reward)
+        if task_id != "easy":
+            labels = tuple(commonest("labels"))
+            best = max(
+                (replace(best, labels=labels[:n]) for n in range(len(labels) + 1)), key=reward
+            )
+            for part in ("assigned_team", "milestone"):
+                guesses = (replace(best, **{part: value}) for value in commonest(part))
+                best = max(guesses, key=reward, default=best)
+        return max(reward(replace(best, priority=priority)) for priority in PRIORITIES)

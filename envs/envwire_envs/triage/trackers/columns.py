@@ -10,24 +10,21 @@ from envwire_envs.triage.trackers.wording import word_set, words
 
 # Names as `_simplify` leaves them. A field comes from the first that a row has.
 _FIRST_OF = {
-    "id": "issuekey key bugid number iid id defectid ticketid issueid issuenumber no"
-    " vorgangsschlüssel clavedeincidencia clédeticket chavedaitem",
-    "title": "title summary shortdesc shortshortdesc shortdescription subject headline"
-    " zusammenfassung titel resumen título titulo résumé titre resumo name issue bug defect",
-    "priority": "priority prio pri prioritylevel priorität prioridad priorité prioridade",
-    "body": "body description longdescription desc details reprosteps stepstoreproduce text"
-    " beschreibung descripción descrição",
-    "author": "reporter author creator user reportedby createdby openedby submitter autor",
-    "team": "components component team assignedteam area areapath module category komponenten"
-    " componentes composants",
+    "id": "issuekey key bugid number iid id defectid ticketid issueid issuenumber no",
+    "title": "title summary shortdesc shortshortdesc shortdescription subject headline name issue"
+    " bug defect",
+    "priority": "priority prio pri prioritylevel",
+    "body": "body description longdescription desc details reprosteps stepstoreproduce text",
+    "author": "reporter author creator user reportedby createdby openedby submitter",
+    "team": "components component team assignedteam area areapath module category",
     "milestone": "fixversions fixversion targetmilestone milestone targetversion targetrelease"
     " fixedversion",
     "type": "issuetype type worktype workitemtype tracker",
 }
 # A field comes from all of these.
 _ALL_OF = {
-    "labels": "labels label keywords tags stichwörter etiquetas étiquettes",
-    "comments": "comment comments longdesc kommentar comentario commentaire comentário",
+    "labels": "labels label keywords tags",
+    "comments": "comment comments longdesc",
     "related": "issuelinks linkedissues related relatedbugs relatedissues dupeof dupid duplicateof"
     " duplicates dependson blocks regressedby regressions seealso",
     "trace": "stacktrace traceback backtrace crashsignature cfcrashsignature",
@@ -36,6 +33,19 @@ _ALL_OF = {
     "people": "assignee assignees assignedto assignedtodetail creator creatordetail cc ccdetail"
     " qacontact qacontactdetail watchers projectlead closedby reporterrealname assigneerealname",
 }
+# Jira writes its CSV header in the user's language.
+_TRANSLATIONS = {
+    "issuekey": "vorgangsschlüssel clavedeincidencia clédeticket chavedaitem kluczzgłoszenia",
+    "summary": "zusammenfassung titel resumen título titulo résumé titre resumo podsumowanie",
+    "priority": "priorität prioridad priorité prioridade priorytet",
+    "description": "beschreibung descripción descrição opis",
+    "reporter": "autor informador rapporteur relator osobazgłaszająca",
+    "assignee": "bearbeiter personaasignada personneassignée responsável osobaprzypisana",
+    "components": "komponenten componentes composants komponenty",
+    "labels": "stichwörter etiquetas étiquettes etykiety",
+    "comment": "kommentar comentario commentaire comentário komentarz",
+}
+_IN_ENGLISH = {name: english for english, names in _TRANSLATIONS.items() for name in names.split()}
 FIELDS = (*_FIRST_OF, *_ALL_OF)
 
 _BUGZILLA_ONLY = word_set(
@@ -98,7 +108,8 @@ class Columns:
 @lru_cache(maxsize=4096)
 def _simplify(name: str) -> str:
     """Drop case, spacing and what tools add: `Labels.1` and `fields.labels` are `labels`."""
-    return "".join(words(_PATH.sub("", _REPEAT_NUMBER.sub("", name.strip()[:200]))))
+    simple = "".join(words(_PATH.sub("", _REPEAT_NUMBER.sub("", name.strip()[:200]))))
+    return _IN_ENGLISH.get(simple, simple)
 
 
 @cache

@@ -1,15 +1,13 @@
 """Imports exports in two passes: the scale, the people and links' titles need every row first.
 
-Between the passes the tickets wait on disk, so memory holds only ids, titles and names.
+Between the passes the tickets wait in a spool, so memory holds only ids, titles and names.
 """
 
 import shlex
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
-from pathlib import Path
 from typing import Self
 
 import msgspec
@@ -17,20 +15,21 @@ import msgspec
 from envwire_envs.failures import DataError
 from envwire_envs.triage.bug_records import MAX_BUG_BYTES, read_bug
 from envwire_envs.triage.bugs import Bug
-from envwire_envs.triage.trackers import priorities
 from envwire_envs.triage.trackers.columns import Columns, Layout, Row
 from envwire_envs.triage.trackers.drafting import draft_bug
 from envwire_envs.triage.trackers.exports import Export
 from envwire_envs.triage.trackers.labels import Labels
 from envwire_envs.triage.trackers.people import People
+from envwire_envs.triage.trackers.priorities import SKIP
+from envwire_envs.triage.trackers.sources import Source, rank_sources
+from envwire_envs.triage.trackers.spool import Spool, Waiting
 from envwire_envs.triage.trackers.summary import Summary
-from envwire_envs.triage.trackers.tickets import Ticket, read_ticket
+from envwire_envs.triage.trackers.tickets import read_ticket
 from envwire_envs.triage.trackers.wording import words
 
 MAX_ROWS = 5_000_000
 
 _ROWS_PER_UPDATE = 250
-_MAX_VALUES_NAMED = 8
 _NO_PRIORITY = "no priority"
 
 
@@ -44,25 +43,6 @@ class Choices:
     keep_names: bool = False
 
 
-@dataclass
-class _Source:
-    """One file's priority values, and then what they became."""
-
-    path: Path
-    tracker: str = ""
-    values: Counter[str] = field(default_factory=Counter)
-    fallbacks: Counter[str] = field(default_factory=Counter)
-    first_places: dict[str, str] = field(default_factory=dict)
-    priorities: Mapping[str, str] = field(default_factory=dict)
-
-
-class _Waiting(msgspec.Struct, array_like=True, gc=False):
-    source: int
-    place: str
-    ticket: Ticket | None = None
-    bug: Bug | None = None
-
-
 class Import:
     """Call `read` for each export, and then go through `bugs`."""
 
@@ -72,27 +52,26 @@ class Import:
         self._choices = choices
         self._labels = Labels(choices.columns, choices.ignored_labels)
         self._people = None if choices.keep_names else People()
-        self._sources: list[_Source] = []
+        self._sources: list[Source] = []
         self._titles: defaultdict[str, dict[str, str]] = defaultdict(dict)
         self._kept: dict[str, str] = {}
         self._unmatched = {part for part, name in choices.columns.items() if name}
         self._names: tuple[str, ...] = ()
+        self._spool = Spool()
 
     def __enter__(self) -> Self:
-        self._spool = tempfile.TemporaryFile()
         return self
 
     def __exit__(self, *_: object) -> None:
-        # Closing the raw file skips a last flush, which a full disk would fail again.
-        self._spool.raw.close()
+        self._spool.close()
 
     def read(self, export: Export, show: Callable[[float], object] = lambda _: None) -> None:
         """Now and then, `show` is given the share of the file that has been read."""
-        source = _Source(export.path)
+        source = Source(export.path)
         self._sources.append(source)
         for place, record in export.bug_records or ():
             self._count(place, export, show)
-            self._hold(place, bug=read_bug(place, record))
+            self._spool.add(Waiting(len(self._sources) - 1, place, bug=read_bug(place, record)))
         shown: Layout | None = None
         for row in export.rows:
             self._count(row.place, export, show)
@@ -113,11 +92,8 @@ class Import:
                 f'--column {part}: no column or label is called "{self._choices.columns[part]}";'
                 f" the columns are {self._column_names()}"
             )
-        self._rank()
-        decode = msgspec.json.Decoder(_Waiting).decode
-        self._spool.seek(0)
-        for line in self._spool:
-            waiting = decode(line)
+        rank_sources(self._sources, self._choices.priorities, self.summary)
+        for waiting in self._spool:
             bug = self._make_bug(waiting)
             if isinstance(bug, str):
                 self.summary.skip(bug, waiting.place)
@@ -134,7 +110,7 @@ class Import:
         if self.summary.rows > MAX_ROWS:
             raise DataError(f"{place}: an import takes at most {MAX_ROWS:,} rows")
 
-    def _read_row(self, row: Row, source: _Source) -> None:
+    def _read_row(self, row: Row, source: Source) -> None:
         if row.fault:
             self.summary.skip(row.fault, row.place)
             return
@@ -157,58 +133,18 @@ class Import:
         self._titles[source.tracker].setdefault(ticket.id, ticket.title)
         if self._people:
             self._people.meet(ticket.people)
-        source.values.update(ticket.priorities)
-        source.fallbacks.update(ticket.fallbacks)
-        for value in ticket.priorities + ticket.fallbacks:
-            source.first_places.setdefault(value, row.place)
-        self._hold(row.place, ticket)
+        source.count(ticket, row.place)
+        self._spool.add(Waiting(len(self._sources) - 1, row.place, ticket))
 
-    def _hold(self, place: str, ticket: Ticket | None = None, bug: Bug | None = None) -> None:
-        place = place.encode(errors="replace").decode()  # A file's name need not be Unicode.
-        waiting = _Waiting(len(self._sources) - 1, place, ticket, bug)
-        try:
-            self._spool.write(msgspec.json.encode(waiting) + b"\n")
-        except OSError as error:
-            raise DataError(
-                f"{tempfile.gettempdir()}: {error.strerror}; set TMPDIR to a folder with room"
-            ) from None
-
-    def _rank(self) -> None:
-        """Put one tracker's files on one scale, as they may be pages, or else each on its own."""
-        by_tracker = defaultdict(list)
-        for source in self._sources:
-            by_tracker[source.tracker].append(source)
-        for sources in by_tracker.values():
-            if not any(source.values for source in sources):
-                for source in sources:
-                    source.values = source.fallbacks
-            if not self._rank_together(sources):
-                for source in sources:
-                    if not self._rank_together([source]):
-                        raise DataError(self._why_no_scale(source))
-
-    def _rank_together(self, sources: list[_Source]) -> bool:
-        counts = sum((source.values for source in sources), Counter[str]())
-        first, *others = sources
-        ranking = priorities.rank(counts, first.tracker, self._choices.priorities)
-        if ranking and counts:
-            name = f"{len(sources):,} {first.tracker} files" if others else first.path.name
-            self.summary.add_scale(name, ranking, counts)
-            for source in sources:
-                source.priorities = ranking.priorities
-        return ranking is not None
-
-    def _make_bug(self, waiting: _Waiting) -> Bug | str:
+    def _make_bug(self, waiting: Waiting) -> Bug | str:
         """Return the bug, or why there is none."""
         ticket, source = waiting.ticket, self._sources[waiting.source]
         if ticket is None:
             assert waiting.bug
             return self._claim_id(waiting.bug, waiting.bug.title)
-        values = ticket.fallbacks if source.values is source.fallbacks else ticket.priorities
-        if not values:
+        if not (found := source.priorities_of(ticket)):
             return _NO_PRIORITY
-        found = {source.priorities[value] for value in values} - {priorities.SKIP}
-        if not found:
+        if not (found := found - {SKIP}):
             return "a priority mapped to skip"
         changes: Counter[str] = Counter()
         changes["bugs with two priorities, given the more urgent"] += len(found) > 1
@@ -222,34 +158,14 @@ class Import:
         mark = _digest(title)
         if self._kept.get(bug.id, mark) != mark:
             bug = msgspec.structs.replace(bug, id=f"{bug.id}-{mark}")
-            self.summary.changes["ids that another bug has, given a suffix"] += (
-                bug.id not in self._kept
-            )
+            if bug.id not in self._kept:
+                self.summary.changes["ids that another bug has, given a suffix"] += 1
         if bug.id in self._kept:
             return "a repeat of an earlier row"
         if len(msgspec.json.encode(bug)) > MAX_BUG_BYTES:
             return "an id or answer over 1 MiB"
         self._kept[bug.id] = mark
         return bug
-
-    def _why_no_scale(self, source: _Source) -> str:
-        scale = priorities.nearest_scale(source.values)
-        chosen = set(map(priorities.readings, self._choices.priorities))
-        strays = [
-            value
-            for value, _ in source.values.most_common()
-            if not scale.rank(value) and priorities.readings(value) not in chosen
-        ]
-        named = ", ".join(f'"{v:.40}" ({source.values[v]:,})' for v in strays[:_MAX_VALUES_NAMED])
-        if more := strays[_MAX_VALUES_NAMED:]:
-            named += f" and {len(more):,} more"
-        fault = "the priorities fit no known scale"
-        if any(map(scale.rank, source.values)):
-            fault += f", and the nearest, {scale.name}, lacks"
-        return (
-            f"{source.first_places[strays[0]]}: {fault}: {named}; map each to P0, P1, P2, P3 or"
-            f" skip, as in `envwire bugs import --priority {shlex.quote(f'{strays[0]:.40}=P2')}`"
-        )
 
     def _why_none(self) -> str:
         first, *others = self._sources

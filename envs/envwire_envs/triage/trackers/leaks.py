@@ -22,8 +22,8 @@ _RANKING = frozenset(
     f"{before}prioriti{s}{end}"
     for before in ("", "de", "re")
     for s in "sz"
-    for end in ("e", "ed", "ing")
-)
+    for end in ("e", "ed", "ing", "ation")
+) | {"priorities"}
 _PLACES = word_set(
     "label labels tag tags keyword keywords component components team area milestone"
 )
@@ -113,7 +113,9 @@ class Secrets:
         for milestone in self._milestones:
             for version in _VERSION.findall(milestone) or [milestone]:
                 if version in text and not version.isdigit() and any(map(str.isdigit, version)):
-                    pattern = rf"(?<![\d.]){re.escape(version)}(?!\.?\d)"
+                    pattern = (
+                        rf"(?:(?<![^\W_]|\.)|(?<=[A-Za-z])(?=\d)){re.escape(version)}(?!\.?\d)"
+                    )
                     text, count = re.subn(pattern, HIDDEN_VERSION, text)
                     self.hidden += count
         return text

@@ -10,8 +10,8 @@ from envwire_envs.triage.trackers.wording import word_set, words
 
 SKIP = "skip"
 
-PRIORITY_WORDS = ("priority", "prio", "pri", "priorität", "prioridad", "priorité", "prioridade")
-SEVERITY_WORDS = ("severity", "sev", "schweregrad", "severidad", "sévérité", "severidade")
+PRIORITY_WORDS = word_set("priority prio pri priorität prioridad priorité prioridade priorytet")
+SEVERITY_WORDS = word_set("severity sev schweregrad severidad sévérité criticité severidade")
 
 _UNSET = word_set(
     "none null nan na unset notset unspecified undefined undecided unknown unprioritized"
@@ -69,7 +69,10 @@ def is_unset(value: str) -> bool:
 def fitting_scales(values: Collection[str], tracker: str) -> list[Scale]:
     """List the scales that hold every value, likeliest first."""
     scales = (_SCALES[-1], *_SCALES[:-1]) if tracker == "Bugzilla" else _SCALES
-    return [scale for scale in scales if all(map(scale.rank, values))]
+    fitting = [scale for scale in scales if all(map(scale.rank, values))]
+    # `P2 - High` says which of the numbered scales it is on.
+    by_name = {value: _SCALES[0].rank(value) for value in values if len(readings(value)) > 1}
+    return sorted(fitting, key=lambda scale: -sum(scale.rank(v) == p for v, p in by_name.items()))
 
 
 def nearest_scale(counts: Mapping[str, int]) -> Scale:

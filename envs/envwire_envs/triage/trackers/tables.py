@@ -54,9 +54,10 @@ def _find_header(path: Path, start: str, columns: Columns) -> tuple[str, int, La
             above = reader.line_num
     best = max(found, key=lambda each: (_fit(each[2]), -each[1], len(each[2].names)))
     if "title" not in best[2].fields:
-        names = ", ".join(dict.fromkeys(filter(None, map(str.strip, best[2].names))))
+        _, above, widest = max(found, key=lambda each: (len(each[2].names), -each[1]))
+        names = ", ".join(dict.fromkeys(filter(None, map(str.strip, widest.names))))
         raise DataError(
-            f"{path}, line {best[1] + 1}: not JSON or XML, and no column holds a title among"
+            f"{path}, line {above + 1}: not JSON or XML, and no column holds a title among"
             f" {names!r:.300}; name it with `envwire bugs import --column title=NAME`"
         )
     return best

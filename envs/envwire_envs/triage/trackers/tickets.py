@@ -99,7 +99,7 @@ def read_ticket(row: Row, sorter: Labels) -> Ticket:
         fallbacks=[value for value in fallbacks if not is_unset(value)],
         labels=labels[Kind.ORDINARY],
         teams=texts("team", split=tracker == "plain") or labels[Kind.TEAM],
-        milestones=texts("milestone", split=tracker != "GitHub"),
+        milestones=texts("milestone", split=tracker == "plain"),
         comments=list(filter(None, by_people)),
         bot_comments=len(comments) - len(by_people),
         links=[

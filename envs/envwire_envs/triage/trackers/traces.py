@@ -8,6 +8,7 @@ MARK = "[stack trace: see check_logs]"
 _LOGGED = r"(?:(?:.{1,100}?[\]:]|\d\d:\d\d:\S{2,9})[ \t]++(?=at \S+(?:\(| \(\S+:\d)))?"
 _FRAMES = (
     r"at [\w$<./\\@-][^\s(]*(?: ?\(.*| \[as .*|:\d+.*| in \S.*)",  # Java, .NET, JavaScript, Rust
+    r"at \n[\w$.<>]+\(.*",  # Java, as Bugzilla wraps it
     r"at (?:new|async) \S+ \(.*",
     r"at \w+(?:\.[\w$<>]+){2,}[ \t]*",
     r"#\d+ +(?:0x[0-9a-f]+|pc |\S+ \(|/\S+\(\d+\)).*",  # gdb, sanitizers, Android, PHP

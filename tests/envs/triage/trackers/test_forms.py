@@ -87,6 +87,21 @@ def test_what_a_spreadsheet_does_to_a_table_changes_nothing(load, name, save):
     assert (bugs, summary.rows) == (load(EXPORTS[name])[0], 2)
 
 
+def test_jiras_translated_header_is_read(load):
+    (bug,), _ = load("Résumé,Clé de ticket,Priorité,Composants\nUn,A-1,High,Éditeur\n")
+    assert (bug.id, bug.title, bug.answer) == ("A-1", "Un", Answer("P1", (), "Éditeur"))
+
+
+def test_only_a_large_import_needs_a_temporary_folder(load, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    bugs, _ = load(EXPORTS["jira.csv"])
+    monkeypatch.setattr("envwire_envs.triage.trackers.spool._BYTES_IN_MEMORY", 10)
+    with pytest.raises(DataError, match="set TMPDIR"):
+        load(EXPORTS["jira.csv"])
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    assert load(EXPORTS["jira.csv"])[0] == bugs
+
+
 def test_each_of_jiras_joined_pages_is_read_by_its_own_header(load):
     first = "Summary,Issue key,Priority,Labels\nOne,A-1,Major,x\n"
     second = "\ufeffSummary,Issue key,Labels,Labels,Priority\nTwo,A-2,y,z,Minor\n"

@@ -25,7 +25,8 @@ def issues(*labels):
         ("0;1.0;Priority 2", "P0 P1 P2"),
         ("1 - Critical;2 - High", "P0 P1"),
         ("Blocker - P1;Major - P3", "P0 P2"),
-        ("P1: Critical;P3: Somewhat important", "P1 P3"),
+        ("P0: Blocker;P1: Critical;P3: Somewhat important", "P0 P1 P3"),
+        ("P1-Immediate;P2-High;P3-Medium", "P0 P1 P2"),
         ("High;--;Unspecified;No priority;N/A", "P1"),
     ],
 )
@@ -53,6 +54,10 @@ def test_values_on_no_scale_need_the_users_mapping(load):
     bugs, summary = load(mixed, priorities={"blocker": "P0", "nice to have": "skip"})
     assert (ranks(bugs), summary.skipped) == ("P1 P3 P0", {"a priority mapped to skip": 1})
     assert ranks(load(sheet("🔴;🟢"), priorities={"🔴": "P0", "🟢": "P3"})[0]) == "P0 P3"
+
+
+def test_a_mapping_that_matches_nothing_is_pointed_out(load):
+    assert '"Hihg"' in load(sheet("High"), priorities={"Hihg": "P0"})[1].scales[-1]
 
 
 def test_mapping_one_value_does_not_move_the_others(load):

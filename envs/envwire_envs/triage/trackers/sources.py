@@ -1,0 +1,89 @@
+"""Collects each file's priority values, and settles which files share a scale."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from envwire_envs.failures import DataError
+from envwire_envs.triage.trackers.priorities import nearest_scale, rank, readings
+from envwire_envs.triage.trackers.summary import Summary
+from envwire_envs.triage.trackers.tickets import Ticket
+
+_MAX_VALUES_NAMED = 8
+
+
+@dataclass
+class Source:
+    path: Path
+    tracker: str = ""
+    values: Counter[str] = field(default_factory=Counter)
+    fallbacks: Counter[str] = field(default_factory=Counter)
+    first_places: dict[str, str] = field(default_factory=dict)
+    mapping: Mapping[str, str] = field(default_factory=dict)
+
+    def count(self, ticket: Ticket, place: str) -> None:
+        for counts, values in (self.values, ticket.priorities), (self.fallbacks, ticket.fallbacks):
+            for value in values:
+                counts[value] += 1
+                self.first_places.setdefault(value, place)
+
+    def priorities_of(self, ticket: Ticket) -> set[str]:
+        """Call this after `rank_sources`."""
+        values = ticket.fallbacks if self.values is self.fallbacks else ticket.priorities
+        return {self.mapping[value] for value in values}
+
+
+def rank_sources(sources: list[Source], chosen: Mapping[str, str], summary: Summary) -> None:
+    """Put one tracker's files on one scale, as they may be pages, or else each on its own."""
+    by_tracker = defaultdict(list)
+    for source in sources:
+        by_tracker[source.tracker].append(source)
+    for group in by_tracker.values():
+        if not any(source.values for source in group):
+            for source in group:
+                source.values = source.fallbacks
+        if not _rank_together(group, chosen, summary):
+            for source in group:
+                if not _rank_together([source], chosen, summary):
+                    raise DataError(_why_no_scale(source, chosen))
+
+    present = {readings(value) for source in sources for value in source.values}
+    summary.scales.extend(
+        f'  No bug has the priority "{value}", which --priority maps.'
+        for value in chosen
+        if readings(value) not in present
+    )
+
+
+def _rank_together(group: list[Source], chosen: Mapping[str, str], summary: Summary) -> bool:
+    counts = sum((source.values for source in group), Counter[str]())
+    first, *others = group
+    ranking = rank(counts, first.tracker, chosen)
+    if ranking and counts:
+        name = f"{len(group):,} {first.tracker} files" if others else first.path.name
+        summary.add_scale(name, ranking, counts)
+        for source in group:
+            source.mapping = ranking.priorities
+    return ranking is not None
+
+
+def _why_no_scale(source: Source, chosen: Mapping[str, str]) -> str:
+    scale = nearest_scale(source.values)
+    mapped = set(map(readings, chosen))
+    strays = [
+        value
+        for value, _ in source.values.most_common()
+        if not scale.rank(value) and readings(value) not in mapped
+    ]
+    named = ", ".join(f'"{v:.40}" ({source.values[v]:,})' for v in strays[:_MAX_VALUES_NAMED])
+    if more := strays[_MAX_VALUES_NAMED:]:
+        named += f" and {len(more):,} more"
+    fault = "the priorities fit no known scale"
+    if any(map(scale.rank, source.values)):
+        fault += f", and the nearest, {scale.name}, lacks"
+    return (
+        f"{source.first_places[strays[0]]}: {fault}: {named}; map each to P0, P1, P2, P3 or"
+        f" skip, as in `envwire bugs import --priority {shlex.quote(f'{strays[0]:.40}=P2')}`"
+    )
