@@ -1,7 +1,9 @@
 """One row's fields as text, whether its cells are a table's or a REST interface's."""
 
+import ast
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
@@ -16,6 +18,8 @@ _EMPTY = frozenset(("", "-", "--", "---", "none", "null", "nan", "n/a", "unspeci
 _VALUE_KEYS = ("name", "title", "value", "key", "number", "id")
 _PERSON_KEYS = ("login", "name", "displayName", "real_name", "nick", "username", "accountId")
 _LIST_KEYS = ("nodes", "edges", "node", "comments")
+_PRINTED = ("[]", "['", '["', "[{", "{'")
+_MAX_PRINTED = 100_000
 _SEPARATORS = re.compile(r"[,;\n]")
 _WHOLE_NUMBER = re.compile(r"(\d{1,3}(?:[,. \u202f]\d{3})+|\d+)(?:\.0+)?")
 _JIRA_COMMENT = re.compile(
@@ -133,15 +137,21 @@ def _items(value: Any) -> Iterator[Any]:
 
 
 def _names(value: Any, split: bool = False) -> list[str]:
-    """Read short values. With `split`, one text may list several, even as Python prints them."""
+    """Read short values. With `split`, one text may list several."""
     found: Iterable[Any]
-    if not isinstance(value, str):
+    if not isinstance(value := _unprinted(value), str):
         found = (_first(v, _VALUE_KEYS) if isinstance(v, dict) else v for v in _items(value))
-    elif split and value.startswith(("['", '["', "[]")):
-        found = (part.strip("[]'\" ") for part in value.split(","))
     else:
         found = _SEPARATORS.split(value) if split else (value,)
     return [name for each in found if (name := one_line(str(each))).lower() not in _EMPTY]
+
+
+def _unprinted(value: Any) -> Any:
+    """Read back a list or an object that pandas printed into a cell."""
+    if isinstance(value, str) and value.startswith(_PRINTED) and len(value) <= _MAX_PRINTED:
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError):
+            return ast.literal_eval(value)
+    return value
 
 
 def _first(record: dict[str, Any], keys: Iterable[str]) -> Any:
@@ -160,13 +170,13 @@ def _whole(number: str) -> str:
 
 def _people(value: Any) -> list[Person]:
     people = []
-    for item in _items(value):
+    for item in _items(list(map(_unprinted, _items(value)))):
         if isinstance(item, dict):
             person = _names([item.get(key) for key in _PERSON_KEYS])
             if item.get("type") == "Bot" or item.get("is_bot") or item.get("accountType") == "app":
                 person.append("[bot]")
         else:
-            person = _names(item)
+            person = _names(str(item).removesuffix(">").split(" <"))
         if person:
             people.append(tuple(person))
     return people

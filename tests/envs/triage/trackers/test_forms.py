@@ -102,6 +102,13 @@ def test_only_a_large_import_needs_a_temporary_folder(load, monkeypatch, tmp_pat
     assert load(EXPORTS["jira.csv"])[0] == bugs
 
 
+def test_a_table_that_pandas_made_of_githubs_records_is_read(load):
+    issues = json.loads(EXPORTS["gh.json"])
+    names = ["number", "title", "author", "milestone", "labels"]
+    (crash, _), _ = load(table([names, *(map(issue.get, names) for issue in issues)]))
+    assert crash.answer == Answer("P0", ("crash", "data-loss"), "Editor", "3.9")
+
+
 def test_each_of_jiras_joined_pages_is_read_by_its_own_header(load):
     first = "Summary,Issue key,Priority,Labels\nOne,A-1,Major,x\n"
     second = "\ufeffSummary,Issue key,Labels,Labels,Priority\nTwo,A-2,y,z,Minor\n"

@@ -131,6 +131,13 @@ def test_a_person_has_one_pseudonym_under_every_name(one_bug, name):
     assert re.fullmatch(rf"Ask (@|\[~|/home/)?{bug.author}\]?, given time.", bug.body)
 
 
+def test_a_name_beside_an_address_is_the_same_person(one_bug):
+    bug = one_bug(
+        author="Given Family <gf@example.invalid>", body="Given Family gf@example.invalid"
+    )
+    assert bug.body == f"{bug.author} {bug.author}"
+
+
 def test_strangers_are_masked_in_every_field(one_bug):
     text = "@plugh and plugh+x@example.invalid, (In reply to Plugh [:plugh] from comment #1)"
     bug = one_bug(title=text, body=text, comments=[text], stacktrace=text, environment=text)
