@@ -65,6 +65,8 @@ def test_a_model_without_tool_calls_writes_json(evaluate, endpoint):
         (calls("subtract"), "unknown action_type"),
         (says(tool_calls=[{}]), "unknown action_type"),
         (says("I would rather not. \ud800"), "not a JSON object"),
+        (says('So: {"action_type": "add", "amount": 1,}'), "trailing comma"),
+        (says('<think>Or {"action_type": "finish"}', "length"), "not a JSON object"),
         (says(None, "length"), "not a JSON object"),
     ],
 )

@@ -57,7 +57,8 @@ class Evaluation:
         # What a policy prints must not spoil the JSON.
         with redirect_stdout(sys.stderr), ExitStack() as stack:
             policy = self._choose_policy(patience)
-            run = self._prepare(self._connect(stack), policy, patience)
+            with display.console.status("Preparing the server and the baseline"):
+                run = self._prepare(self._connect(stack), policy, patience)
             results = run.results
             if results.finished:
                 display.console.print(f"Episodes kept from {self.output}: {results.finished:,}")

@@ -8,7 +8,7 @@ from typing import Any
 from envwire import Tool
 from envwire_service.evaluation.endpoint import ContextFull, Endpoint
 from envwire_service.evaluation.playing import Attempt, Policy
-from envwire_service.evaluation.replies import Reply, find_action
+from envwire_service.evaluation.replies import Reply, broken_action, find_action
 
 _Message = dict[str, Any]
 
@@ -90,7 +90,7 @@ def _act_on_calls(attempt: Attempt, reply: Reply) -> list[_Message]:
 def _act_on_text(attempt: Attempt, reply: Reply) -> list[_Message]:
     action = find_action(reply.text)
     attempt.notes.counts["malformed_replies"] += action is None
-    action = action or reply.text
+    action = action or broken_action(reply.text)
     _remark(attempt, reply.reasoning, "" if action.strip() == reply.text.strip() else reply.text)
     return [
         # Some endpoints refuse an empty message.

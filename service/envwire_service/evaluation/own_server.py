@@ -13,7 +13,7 @@ from envwire_service.cli.built_in import BuiltIn
 from envwire_service.cli.commands import serve
 
 # A supervised server stops when its standard input closes, as it does if this process is killed.
-_COMMAND = ["-m", "envwire_service", "serve", "--supervised", "--port", "0", "--db", "memory://"]
+_SERVE = ["serve", "--supervised", "--port", "0", "--db", "memory://"]
 _STOP_SECONDS = 30
 # The settings that shape an episode. The rest describe a deployment, which this is not.
 _INHERITED = {"max_sessions", "session_ttl", "step_timeout", *(f.name for f in fields(BuiltIn))}
@@ -25,7 +25,8 @@ def own_server() -> Iterator[str]:
     withheld = {each.envvar for each in serve.command.params if each.name not in _INHERITED}
     withheld.add("OPENAI_API_KEY")
     with subprocess.Popen(
-        [sys.executable, *_COMMAND],
+        # With -P, a file in the user's folder cannot shadow a module that the server needs.
+        [sys.executable, "-P", "-m", "envwire_service", *_SERVE],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env={name: value for name, value in os.environ.items() if name not in withheld},

@@ -11,6 +11,7 @@ import msgspec
 from envwire_envs.json_objects import parse_object
 
 _OBJECT_START = re.compile(r'\{\s*"')
+_ACTION_START = re.compile(r'\{\s*"action_type"')
 _MAX_OBJECT_STARTS = 50
 _decode_prefix = json.JSONDecoder().raw_decode
 
@@ -96,9 +97,7 @@ def read_reply(body: Any) -> Reply:
 
 def find_action(text: str) -> str | None:
     """Find the first JSON object, after any thinking, that names a tool."""
-    text = text.rpartition("</think>")[2]
-    if "<think>" in text:
-        return None
+    text = _after_thinking(text)
     for start in islice(_OBJECT_START.finditer(text), _MAX_OBJECT_STARTS):
         try:
             found, end = _decode_prefix(text, start.start())
@@ -111,6 +110,16 @@ def find_action(text: str) -> str | None:
         if isinstance(found.get("name"), str) and arguments is not None:
             return _read_call(_Call(function=_Function(found["name"], arguments))).action
     return None
+
+
+def broken_action(text: str) -> str:
+    """Drop the prose from a reply with no action, so that the model is told of the real fault."""
+    start = _ACTION_START.search(said := _after_thinking(text))
+    return said[start.start() :] if start else text
+
+
+def _after_thinking(text: str) -> str:
+    return text.rpartition("</think>")[2].partition("<think>")[0]
 
 
 def _read_call(call: _Call) -> ToolCall:
