@@ -12,8 +12,9 @@ from envwire.v1 import recorder_pb2 as pb
 from envwire.v1.records_pb2 import Experience
 from envwire_service.recorder.checks import check_count, check_id, check_reward, quoted
 from envwire_service.recorder.database import ROW_BYTES, Database, Write
-from envwire_service.recorder.paging import AnyRow, read_payloads, reads, runs
+from envwire_service.recorder.paging import AnyRow, read_payloads, reads
 from envwire_service.recorder.schema import claims, experiences, payloads
+from envwire_service.runs import runs
 
 MAX_EXPERIENCE_BYTES = 4_000_000
 MAX_BATCH_BYTES = 256 << 20

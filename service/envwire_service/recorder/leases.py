@@ -13,8 +13,9 @@ from envwire.v1 import recorder_pb2 as pb
 from envwire_service.recorder import checks, consumers, groups, schema
 from envwire_service.recorder.consumers import Consumer
 from envwire_service.recorder.database import Database, Write
-from envwire_service.recorder.paging import AnyRow, runs
+from envwire_service.recorder.paging import AnyRow
 from envwire_service.recorder.schema import State, deliveries, episodes
+from envwire_service.runs import runs
 
 DEFAULT_SECONDS = 600
 MAX_SECONDS = 7 * 24 * 3600

@@ -1,8 +1,8 @@
 """Reads rows a page at a time, and their payloads a few megabytes at a time."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 from sqlalchemy import ColumnElement, Connection, Row, Table, select
 
@@ -10,11 +10,11 @@ from envwire._errors import invalid
 from envwire_service.recorder import checks
 from envwire_service.recorder.database import Database
 from envwire_service.recorder.schema import ledger, payloads
+from envwire_service.runs import runs
 
 MAX_PAGE_BYTES = 16 << 20
 MAX_READ_BYTES = 8 << 20
 
-_T = TypeVar("_T")
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
 
@@ -31,21 +31,6 @@ def read_page(
         rows = connection.execute(query.order_by(table.c.number).limit(size + 1)).all()
     page = next(runs(rows[:size], lambda row: row.size, MAX_PAGE_BYTES), [])
     return page, f"{page[-1].number}-{end}" if len(page) < len(rows) else ""
-
-
-def runs(items: Iterable[_T], size_of: Callable[[_T], int], limit: int) -> Iterator[list[_T]]:
-    """Split items into runs within a size. An item that is over it makes a run of its own."""
-    run: list[_T] = []
-    total = 0
-    for item in items:
-        size = size_of(item)
-        if run and total + size > limit:
-            yield run
-            run, total = [], 0
-        run.append(item)
-        total += size
-    if run:
-        yield run
 
 
 def reads(rows: Sequence[AnyRow]) -> Iterator[list[AnyRow]]:

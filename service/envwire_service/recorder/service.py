@@ -13,7 +13,8 @@ from envwire_service.recorder import consumers, episodes, experiences, leases, s
 from envwire_service.recorder.database import Database
 from envwire_service.recorder.filters import episodes_meeting, experiences_meeting
 from envwire_service.recorder.late_rewards import set_late_rewards
-from envwire_service.recorder.paging import read_page, runs
+from envwire_service.recorder.paging import read_page
+from envwire_service.runs import runs
 
 # A message holds this much, or one experience.
 PIECE_BYTES = 3 << 20

@@ -1,0 +1,143 @@
+"""`envwire export`: recorded episodes, as files for training and reading."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from envwire._records import OUTCOMES, RecordedEpisode
+from envwire_service import export
+from envwire_service.cli.settings import finite
+from envwire_service.cli.terminal import connect, target_option
+
+if TYPE_CHECKING:
+    from envwire_service.report.page import Report
+
+_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
+
+
+def _tags(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    for pair in pairs:
+        if "=" not in pair:
+            raise click.BadParameter(f"{pair!r} is not NAME=VALUE.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+@click.command("export")
+@target_option
+@click.option("-o", "--output", type=_FILE, help="The file to write, or - for standard output.")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["jsonl", "chat", "parquet"]),
+    help="chat is messages for fine-tuning. By default parquet for a .parquet file, else jsonl.",
+)
+@click.option("--system", metavar="TEXT", help="A system message to begin each chat with.")
+@click.option(
+    "--report",
+    "page",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="An HTML page of scores and transcripts to write.",
+)
+@click.option("--environment", metavar="NAME", help="Only this environment's episodes.")
+@click.option("--task", metavar="ID", help="Only this task's.")
+@click.option("--min-reward", type=float, callback=finite, help="Only those that earned this much.")
+@click.option("--max-reward", type=float, callback=finite, help="Only those that earned no more.")
+@click.option("--late-reward", metavar="NAME", help="Only those that have this late reward.")
+@click.option(
+    "--tag",
+    "tags",
+    multiple=True,
+    callback=_tags,
+    metavar="NAME=VALUE",
+    help="Only those so tagged.",
+)
+@click.option(
+    "--outcome",
+    "outcomes",
+    multiple=True,
+    type=click.Choice(list(OUTCOMES.values())),
+    help="Only those that ended so. By default all, but the first two for chat or a reward bound.",
+)
+def command(
+    target: str,
+    output: Path | None,
+    kind: str | None,
+    system: str | None,
+    page: Path | None,
+    **wanted: Any,
+) -> None:
+    """Write the episodes that a server has recorded. Leases none, and removes none."""
+    _check_flags(output, kind, system, page)
+    if kind == "chat" or (wanted["min_reward"], wanted["max_reward"]) != (None, None):
+        wanted["outcomes"] = wanted["outcomes"] or export.SCORED
+    report = _new_report() if page else None
+
+    with connect(target) as client, ExitStack() as stack:
+        total = client.recorder.count(**wanted)
+        episodes = _watch(client.recorder.episodes(**wanted), total, report, stack)
+        count = _write(output, kind, system, episodes) if output else sum(1 for _ in episodes)
+    if report and page:
+        report.write(page, "Recorded episodes")
+
+    names = [
+        "standard output" if str(path) == "-" else str(path) for path in (output, page) if path
+    ]
+    hint = "" if total else "; a server records with --record, or reset(..., record=True)"
+    click.echo(
+        f"Wrote {count:,} episode{'s' * (count != 1)} to {' and '.join(names)}{hint}", err=True
+    )
+
+
+def _check_flags(
+    output: Path | None, kind: str | None, system: str | None, page: Path | None
+) -> None:
+    if not output and (kind or not page):
+        raise click.UsageError("say where the episodes go, with -o FILE")
+    if system and kind != "chat":
+        raise click.UsageError("--system is for --format chat")
+    if output and page and output.resolve() == page.resolve():
+        raise click.UsageError("-o and --report name the same file")
+    if page and not page.parent.is_dir():
+        raise click.UsageError(f"--report: there is no folder {page.parent}")
+
+
+def _new_report() -> "Report":
+    from envwire_service.report.page import Report
+
+    return Report()
+
+
+def _watch(
+    episodes: Iterable[RecordedEpisode], total: int, report: "Report | None", stack: ExitStack
+) -> Iterator[RecordedEpisode]:
+    """Show each episode to the progress bar and the report on its way to the file."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(
+        *columns,
+        console=console,
+        disable=not console.is_terminal,
+        transient=True,
+        redirect_stdout=False,
+    )
+    for episode in stack.enter_context(bar).track(episodes, total, description="Exporting"):
+        if report:
+            report.add(episode)
+        yield episode
+
+
+def _write(
+    path: Path, kind: str | None, system: str | None, episodes: Iterable[RecordedEpisode]
+) -> int:
+    with export.open_output(path) as file:
+        if kind == "chat":
+            return export.write_chats(file, episodes, system)
+        if (kind or path.suffix.lower().removeprefix(".")) == "parquet":
+            return export.write_parquet(file, episodes)
+        return export.write_episodes(file, episodes)

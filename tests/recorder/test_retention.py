@@ -1,0 +1,137 @@
+import time
+
+import pytest
+from sqlalchemy import func, select
+
+from envwire import Reason
+from envwire._records import Consumer
+from envwire_service.recorder import retention, schema
+from envwire_service.recorder.retention import Policy, Sweep
+from tests.expect import eventually, fails_with
+from tests.recorder.samples import delivered, episode, experience, ids
+
+A_MOMENT = 0.002
+BULK = "x" * 10_000
+
+
+@pytest.fixture(autouse=True)
+def small_steps(monkeypatch):
+    monkeypatch.setattr(retention, "STRIDE", 2)
+    monkeypatch.setattr(retention, "CLAIM_GRACE_SECONDS", 0)
+
+
+@pytest.fixture
+def sweep(hosted):
+    """Make one pass of retention, by default with everything old enough to go."""
+
+    def run(max_age=A_MOMENT, max_size=None, drop_undelivered=False):
+        time.sleep(2 * A_MOMENT)
+        sweep = Sweep(hosted.backend._database, Policy(max_age, max_size, drop_undelivered, 600))
+        list(sweep.run())
+        return sweep
+
+    return run
+
+
+def test_an_episode_stays_until_every_consumer_that_wants_it_has_it(store, recorder, sweep):
+    recorder.lease("coach", environment="chess")
+    store(
+        episode("done"),
+        episode("owed", environment="chess"),
+        episode("leased"),
+        episode("unwanted", task="other"),
+        episode("broke", "failed"),
+        episode("waiting", group=("g", 2)),
+    )
+    recorder.acknowledge(recorder.lease("trainer", task="small")[:2])
+    assert sweep().spared
+    assert ids(recorder.episodes()) == ["owed", "leased", "unwanted", "waiting"]
+    recorder.delete_consumer("coach")
+    sweep()
+    assert ids(recorder.episodes()) == ["leased", "unwanted", "waiting"]
+
+
+def test_young_records_stay_and_old_ones_leave_nothing_behind(hosted, recorder, sweep):
+    hosted.store(*(episode(name, group=("g", 3), tags={"a": "b"}) for name in "abc"))
+    recorder.set_late_rewards("judge", {"a": 1})
+    recorder.acknowledge(recorder.lease("trainer"))
+    recorder.record_history(map(experience, "xyz"))
+    recorder.update_reward(1, ["x", "ghost"])
+    recorder.update_reward(1, ["y", "z"])
+    sweep(max_age=600, drop_undelivered=True)
+    assert ids([*recorder.episodes(), *recorder.experiences()]) == list("abcxyz")
+
+    assert not sweep().spared
+    with hosted.backend._database.read() as connection:
+        in_use = {
+            name
+            for name, table in schema.metadata.tables.items()
+            if connection.scalar(select(func.count()).select_from(table))
+        }
+        assert in_use == {"envwire_ledger", "envwire_consumers"}
+        assert connection.scalar(select(schema.ledger.c.size)) == 0
+
+
+def test_an_experience_stays_until_it_is_consumed_and_a_resend_is_unlikely(
+    recorder, sweep, monkeypatch
+):
+    recorder.record_history(map(experience, "ab"))
+    recorder.update_reward(1, ["b"])
+    with monkeypatch.context() as patch:
+        patch.setattr(retention, "CLAIM_GRACE_SECONDS", 600)
+        sweep()
+    assert ids(recorder.experiences()) == ["a", "b"]
+    assert sweep().spared
+    assert ids(recorder.experiences()) == ["a"]
+
+
+def test_dropping_is_counted_and_spares_what_a_worker_holds(store, recorder, sweep):
+    store(episode("held"), *(episode(name, group=("g", 2)) for name in "ab"), episode("c"))
+    recorder.record_history([experience("x")])
+    recorder.lease("trainer", 1)
+    assert sweep(drop_undelivered=True).dropped == {"episodes": 3, "experiences": 1}
+    assert ids([*recorder.episodes(), *recorder.experiences()]) == ["held"]
+    assert recorder.consumers() == [Consumer("trainer", pending=0, leased=1, dropped=2)]
+
+
+def test_room_is_made_from_the_oldest_delivered_first(store, recorder, sweep):
+    store(*(episode(name, text=BULK) for name in "abcdef"))
+    recorder.acknowledge(recorder.lease("trainer")[2:])
+    assert not sweep(None, 55_000, drop_undelivered=True).dropped.total()
+    assert ids(recorder.episodes()) == list("abef")
+
+
+def test_a_full_recorder_refuses_new_work_until_trainers_take_the_old(host, db, caplog):
+    hosted = host(db, retain_size=25_000)
+    recorder = hosted.recorder
+    hosted.store(*(episode(name, text=BULK) for name in "abc"))
+    for refused in (
+        lambda: hosted.store(episode("d")),
+        lambda: recorder.record_history([experience("x")]),
+    ):
+        with fails_with(Reason.RECORDER_UNAVAILABLE, "full.*--retain-size") as caught:
+            refused()
+        assert caught.value.retryable
+    hosted.store(episode("a", text=BULK))
+    eventually(lambda: "undelivered" in caplog.text)
+
+    taken = recorder.lease("trainer")
+    assert delivered(taken) == [["a"], ["b"], ["c"]]
+    recorder.acknowledge(taken)
+    eventually(lambda: recorder.count() == 1)
+    hosted.store(episode("d"))
+
+
+def test_the_server_drops_by_age_when_told_to_and_logs_it(host, caplog):
+    hosted = host("memory://", retain_days=A_MOMENT / 86_400, drop_undelivered=True)
+    hosted.store(episode("a"))
+    eventually(lambda: "dropped 1 episodes and 0 experiences" in caplog.text)
+    assert hosted.recorder.count() == 0
+
+
+def test_memory_has_a_bound_unasked(host, monkeypatch):
+    monkeypatch.setattr("envwire_service.recorder.recorder.MEMORY_BYTES", 5_000)
+    hosted = host("memory://")
+    hosted.store(episode("a", text=BULK))
+    with fails_with(Reason.RECORDER_UNAVAILABLE, "full"):
+        hosted.store(episode("b"))
