@@ -39,7 +39,8 @@ class Postgres:
     def start(self):
         if self._process:
             return
-        command = [self._programs / "postgres", "-D", "data", "-h", "127.0.0.1", "-k", ""]
+        # No fsync (-F): tests kill processes, never the machine.
+        command = [self._programs / "postgres", "-F", "-D", "data", "-h", "127.0.0.1", "-k", ""]
         with (self._folder / "log").open("a") as log:
             self._process = subprocess.Popen(
                 [*command, "-p", str(self._port)], stderr=log, **self._as_owner

@@ -1,6 +1,6 @@
 """Episodes and experiences to store, and ways to name what comes back."""
 
-from envwire._records import Experience
+from envwire import Experience
 from envwire.v1 import records_pb2
 
 

@@ -2,8 +2,7 @@ import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from envwire import Group, Reason
-from envwire._records import Consumer
+from envwire import Consumer, Group, Reason
 from envwire.v1 import recorder_pb2 as pb
 from envwire_service.recorder import consumers, leases
 from tests.expect import eventually, fails_with

@@ -246,3 +246,13 @@ def test_the_asyncio_client_has_the_same_calls(host):
         return {name for name in dir(thing) if not name.startswith("_")}
 
     asyncio.run(use())
+
+
+def test_a_reader_that_hangs_up_frees_its_place(host, monkeypatch):
+    monkeypatch.setattr("envwire_service.recorder.rpc.MAX_CALLS", 1)
+    hosted = host("memory://")
+    hosted.store(episode("a", text="x" * 40_000_000))
+    replies = hosted.stub.GetEpisode(pb.GetEpisodeRequest(episode_id="a"))
+    assert next(replies).piece.more
+    replies.cancel()
+    assert hosted.recorder.count() == 1

@@ -8,8 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from envwire import Reason
-from envwire._records import Experience, RewardUpdate
+from envwire import Experience, Reason, RewardUpdate
 from envwire.v1 import recorder_pb2 as pb
 from envwire_service.recorder import experiences
 from envwire_service.recorder.database import unavailable

@@ -3,8 +3,7 @@ import time
 import pytest
 from sqlalchemy import func, select
 
-from envwire import Reason
-from envwire._records import Consumer
+from envwire import Consumer, Reason
 from envwire_service.recorder import retention, schema
 from envwire_service.recorder.retention import Policy, Sweep
 from tests.expect import eventually, fails_with

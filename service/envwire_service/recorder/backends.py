@@ -32,7 +32,10 @@ WAIT_SECONDS = 20
 # For a whole transaction on PostgreSQL, which may have stopped answering.
 TRANSACTION_SECONDS = 60
 
-_FORMS = "memory://, sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"
+_BAD_URL = (
+    "the database URL is not valid;"
+    " give memory://, sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"
+)
 _ADVISORY_LOCK = int.from_bytes(b"envwire")
 _SQLITE_SETTINGS = """
     PRAGMA synchronous = FULL;
@@ -120,6 +123,8 @@ class Postgresql(Backend):
                 # A writer must see what was committed while it waited for the lock.
                 isolation_level="READ COMMITTED",
             )
+        except ArgumentError:
+            raise DataError(_BAD_URL) from None
         except ImportError:
             raise DataError('PostgreSQL needs a driver: pip install ".[postgresql]"') from None
 
@@ -156,7 +161,7 @@ def backend_for(location: str) -> Backend:
             raise DataError("the database URL has more than one @; write %40 in a password")
         if url := _parse(location):
             return Postgresql(url)
-    raise DataError(f"the database URL is not valid; give {_FORMS}")
+    raise DataError(_BAD_URL)
 
 
 def _parse(location: str) -> URL | None:

@@ -16,7 +16,12 @@ _WAITING = select(
 )
 _MEMBERS = _WAITING.where(episodes.c.group_id.in_(bindparam("ids")), episodes.c.parcel.is_(None))
 OLDEST = _WAITING.where(episodes.c.parcel.is_(None)).order_by(episodes.c.number)
-_SEAL = episodes.update().where(episodes.c.number == bindparam("member"))
+_SEAL = episodes.update().where(
+    episodes.c.group_id == bindparam("its_id"),
+    episodes.c.group_size == bindparam("its_size"),
+    episodes.c.parcel.is_(None),
+    episodes.c.number <= bindparam("last"),
+)
 
 
 def seal(write: Write, group_ids: Collection[str], timeout: float) -> None:
@@ -28,14 +33,14 @@ def seal(write: Write, group_ids: Collection[str], timeout: float) -> None:
         waiting[row.group_id, row.group_size].append(row)
 
     sealed = []
-    for (_, size), members in waiting.items():
+    for (group_id, size), members in waiting.items():
         members.sort(key=lambda row: row.number)
         # An id can be used again, so there may be more than one group's worth.
         for start in range(0, len(members), size):
             group = members[start : start + size]
             if len(group) == size or group[0].stored_at + timeout <= write.now:
-                parcel = write.next_number()
-                sealed += [{"member": row.number, "parcel": parcel} for row in group]
+                its_own = {"its_id": group_id, "its_size": size, "last": group[-1].number}
+                sealed.append({**its_own, "parcel": write.next_number()})
     if sealed:
         write.connection.execute(_SEAL, sealed)
 

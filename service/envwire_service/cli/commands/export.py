@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from envwire._records import OUTCOMES, RecordedEpisode
+from envwire import RecordedEpisode
+from envwire._records import OUTCOMES
 from envwire_service import export
 from envwire_service.cli.settings import finite
 from envwire_service.cli.terminal import connect, target_option

@@ -1,0 +1,157 @@
+"""The recorder on SQLite: what recording costs, and whether anything grows with the database."""
+
+import asyncio
+import itertools
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
+from hashlib import blake2b
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+import envwire
+from benchmarks import workload
+from benchmarks.report import ROUNDS, compare
+from benchmarks.servers import envwire_server
+from envwire.v1 import recorder_pb2, records_pb2
+from envwire_service.recorder import consumers, episodes, experiences, schema
+from envwire_service.recorder.database import Database
+
+SECONDS = 1.5
+WARM_UP_SECONDS = 5
+EPISODES = 256
+FEW, MANY = 100_000, 1_000_000
+BATCH = 32
+CALLS = 20
+# The larger database begins with this many episodes of a task named after the number.
+EXPORTS = (20_000, 200_000)
+
+
+def main() -> None:
+    throughput()
+    with tempfile.TemporaryDirectory() as folder:
+        few, many = (fill(Path(folder, f"{rows}.db"), rows) for rows in (FEW, MANY))
+        with envwire_server("--db", few) as small, envwire_server("--db", many) as large:
+            flatness({MANY: large.address, FEW: small.address})
+            export_memory(large.address, Path(folder))
+        print("\nFrom launch to the first recorded observation (target at most 1.5)")
+        for name, flags in {"a new database": (), f"{MANY:,} rows": ("--db", many)}.items():
+            print(f"  {name:<28}{median(seconds_to_ready(*flags) for _ in range(3)):>10.2f} s")
+
+
+def throughput() -> None:
+    def play(address: str, seconds: float = SECONDS) -> float:
+        seeds = workload.seeds_for(seconds)
+        tally = asyncio.run(workload.envwire_concurrent(address, seeds, EPISODES))
+        steps[address] += tally.steps
+        return tally.rate
+
+    with envwire_server("--record") as recorded, envwire_server() as plain:
+        steps = {recorded.address: 0, plain.address: 0}
+        for address in steps:
+            play(address, WARM_UP_SECONDS)
+        compare(
+            f"{EPISODES} concurrent triage episodes",
+            "steps/s",
+            {"recorded": partial(play, recorded.address), "not": partial(play, plain.address)},
+            "a ratio of 0.5",
+        )
+        with envwire.connect(recorded.address) as client:
+            if client.recorder.count() * len(workload.ACTIONS) != steps[recorded.address]:
+                raise RuntimeError("some episodes were not recorded")
+
+
+def fill(path: Path, rows: int) -> str:
+    """Store this many small episodes and experiences. The consumer has acknowledged half."""
+    url = f"sqlite:///{path}"
+    tasks = itertools.chain(*([str(count)] * count for count in EXPORTS), itertools.repeat("rest"))
+    episode = records_pb2.RecordedEpisode(
+        outcome=records_pb2.OUTCOME_TERMINATED,
+        steps=[{"action": "go", "observation": {"text": "seen " * 20}}],
+    )
+    with closing(Database(url)) as database:
+        for start in range(0, rows, 10_000):
+            names = [name_of(number) for number in range(start, start + 10_000)]
+            entries = []
+            for episode.episode_id, episode.task in zip(names, tasks, strict=False):
+                entries.append(episodes.Entry.of(episode))
+            with database.write() as write:
+                episodes.store(write, entries, timeout=1)
+            experiences.record(database, (records_pb2.Experience(msg_id=name) for name in names))
+        with database.write() as write:
+            wanted = consumers.settled_filter(recorder_pb2.EpisodeFilter())
+            trainer = consumers.find_or_make(write, "trainer", wanted)
+            trainer.queue_up_to(write, write.last_number // 2)
+            done = {"state": schema.State.ACKNOWLEDGED, "attempt": 1}
+            write.connection.execute(schema.deliveries.update(), done)
+    return url
+
+
+def name_of(number: int) -> str:
+    """Ids in no order, as real ones are, so that their indexes are used all over."""
+    return blake2b(str(number).encode(), digest_size=8).hexdigest()
+
+
+def flatness(addresses: dict[int, str]) -> None:
+    for title, calls in {"Lease and acknowledge": leases, "update_reward": updates}.items():
+        sides = {rows: calls(address, rows) for rows, address in addresses.items()}
+        compare(
+            f"{title}, {BATCH} at a time",
+            "ms",
+            {f"{rows:,} rows": partial(milliseconds, side) for rows, side in sides.items()},
+            "a ratio of 1",
+            lower=True,
+        )
+        for side in sides.values():
+            side.close()
+
+
+def leases(address: str, rows: int) -> Generator[int, None, None]:
+    with envwire.connect(address) as client:
+        while True:
+            leased = client.recorder.lease("trainer", BATCH)
+            yield len(leased) - len(client.recorder.acknowledge(leased))
+
+
+def updates(address: str, rows: int) -> Generator[int, None, None]:
+    names = map(name_of, random.Random(0).sample(range(rows), ROUNDS * CALLS * BATCH))
+    with envwire.connect(address) as client:
+        while True:
+            yield len(client.recorder.update_reward(1, itertools.islice(names, BATCH)).experiences)
+
+
+def milliseconds(calls: Iterator[int]) -> float:
+    started = time.perf_counter()
+    if sum(itertools.islice(calls, CALLS)) != CALLS * BATCH:
+        raise RuntimeError("a call got less than it asked for")
+    return (time.perf_counter() - started) / CALLS * 1000
+
+
+def export_memory(address: str, folder: Path) -> None:
+    print("\nPeak memory of envwire export (target: no growth)")
+    for suffix, count in itertools.product(("jsonl", "parquet"), EXPORTS):
+        flags = ["--target", address, "--task", str(count), "-o", str(folder / f"out.{suffix}")]
+        command = [sys.executable, "-m", "envwire_service", "export", *flags]
+        peak = 0
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            # Sampled, as the kernel's own peak would begin at this process's size.
+            while process.poll() is None:
+                peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+                time.sleep(0.01)
+            if f"Wrote {count:,} episodes" not in (said := process.communicate()[1]):
+                raise RuntimeError(f"the export failed: {said}")
+        print(f"  {f'{suffix}, {count:,} episodes':<28}{peak / 1e6:>10,.0f} MB", flush=True)
+
+
+def seconds_to_ready(*flags: str) -> float:
+    started = time.perf_counter()
+    with envwire_server(*flags) as server, envwire.connect(server.address) as client:
+        client.reset("triage", record=True)
+        return time.perf_counter() - started

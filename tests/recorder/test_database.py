@@ -1,0 +1,195 @@
+import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from hypothesis import given
+from hypothesis import strategies as st
+from sqlalchemy import event
+
+from envwire import Consumer, Reason
+from envwire_envs import DataError
+from envwire_service.recorder import Recorder, leases, schema
+from envwire_service.recorder.database import Database
+from tests.command import run
+from tests.expect import fails_with
+from tests.postgres import PASSWORD
+from tests.recorder.samples import delivered, episode, experience, ids
+
+shared_kinds = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
+
+
+def test_the_migrations_make_the_tables_that_the_code_uses(db):
+    with closing(Database(db)) as database, database.read() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": "envwire_schema"})
+        assert context.get_current_revision() == str(schema.VERSION)
+        assert compare_metadata(context, schema.metadata) == []
+
+
+def test_a_database_of_the_first_format_still_opens(host, tmp_path):
+    """The file was written by envwire 0.1. Never write it again: add one for each new format."""
+    shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path / "recorder.db")
+    hosted = host(f"sqlite:///{tmp_path}/recorder.db", group_timeout=1)
+    recorder = hosted.recorder
+
+    found = recorder.get("acknowledged")
+    assert (found.environment, found.task, found.seed) == ("counter", "long", 7)
+    assert (found.outcome, found.reward, found.late_rewards) == ("terminated", 1.5, {"judge": 0.25})
+    assert [(step.observation.text, step.observation.data) for step in found.steps] == [
+        ("1", {"total": 1}),
+        ("finished", {}),
+    ]
+    assert ids(recorder.episodes(tags={"run": "1"})) == ["acknowledged"]
+    assert recorder.consumers() == [Consumer("trainer", pending=2, leased=0, dropped=0)]
+
+    hosted.store(episode("new"))
+    leased = recorder.lease("trainer")
+    assert delivered(leased) == [["leased"], ["member-1", "member-2"], ["new"], ["alone"]]
+    assert [each.attempt for each in leased] == [2, 1, 1, 1]
+    assert [each.partial for each in leased] == [False, False, False, True]
+
+    recorder.record_history([experience("fresh", model_version="v1", episode_id="leased", step=0)])
+    resent = recorder.update_reward(0.5, ["consumed", "ghost"], "run", "task", request_id="once")
+    assert resent.experiences == [experience("consumed", reward=0.5, run_id="run", task_id="task")]
+    assert resent.unknown_ids == ["ghost"]
+    assert ids(recorder.update_reward(1, ["consumed", "fresh"]).experiences) == ["fresh"]
+
+
+def test_a_newer_file_stops_the_server_and_is_untouched(tmp_path):
+    path = tmp_path / "recorder.db"
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript("CREATE TABLE envwire_schema AS SELECT '99' AS version_num")
+    before = path.read_bytes()
+    done = run("serve", "--port", 0, "--data-dir", tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "is from a newer envwire" in done.stderr
+    assert [each.read_bytes() for each in tmp_path.glob("recorder*")] == [before]
+
+
+@shared_kinds
+def test_a_running_server_stops_writing_once_a_newer_one_has_migrated(db, hosted):
+    with closing(Database(db)) as database, database.write() as write:
+        write.connection.execute(schema.version.update().values(version_num="99"))
+    with fails_with(Reason.RECORDER_UNAVAILABLE, "newer envwire"):
+        hosted.store(episode("a"))
+    with pytest.raises(DataError, match="newer envwire") as caught:
+        Recorder(db)
+    assert PASSWORD not in str(caught.value)
+
+
+@shared_kinds
+def test_processes_can_all_start_on_an_empty_database_at_once(db, host, stack):
+    program = (
+        "import sys, alembic.command, envwire_service.recorder as r, tests.recorder.samples as s;"
+        "print(flush=True); input();"
+        "r.Recorder(sys.argv[1]).commit(s.episode(sys.argv[2])).result()"
+    )
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = [sys.executable, "-c", program, db]
+    processes = [
+        stack.enter_context(subprocess.Popen([*command, name], **pipes)) for name in "abcd"
+    ]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        process.stdin.write(b"\n")
+        process.stdin.flush()
+    assert [process.communicate()[1] for process in processes] == [b""] * 4
+    assert sorted(ids(host(db).recorder.episodes())) == list("abcd")
+
+
+def test_a_file_that_is_no_database_is_refused_untouched(tmp_path):
+    (path := tmp_path / "notes.txt").write_text("my notes " * 100)
+    with pytest.raises(DataError, match="not a SQLite database"):
+        Recorder(f"sqlite:///{path}")
+    assert path.read_text() == "my notes " * 100
+
+
+def test_a_folder_that_cannot_be_made_only_stops_recording(host, tmp_path):
+    (tmp_path / "file").touch()
+    hosted = host(f"sqlite:///{tmp_path}/file/data/recorder.db")
+    with fails_with(Reason.RECORDER_UNAVAILABLE, "Not a directory"):
+        hosted.store(episode("a"))
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "mysql://me:secret@127.0.0.1/db",
+        "postgresql://me:a@secret@127.0.0.1/db",
+        "postgresql://me:secret/db",
+        "host=127.0.0.1 password=secret",
+        "postgresql://me:secret@/db?host=127.0.0.1&port=x",
+        "sqlite://",
+    ],
+)
+def test_a_bad_url_is_refused_without_its_password(url):
+    with pytest.raises(DataError, match="database URL") as caught:
+        Recorder(url)
+    assert "secret" not in str(caught.value)
+
+
+def test_a_wrong_password_is_reported_but_never_shown(postgres, host, caplog):
+    url = postgres.url.replace(f":{PASSWORD}", "") + "?password=secret"
+    with fails_with(Reason.RECORDER_UNAVAILABLE, "authentication failed") as caught:
+        host(url).store(episode("a"))
+    assert "is failing" in caplog.text
+    assert "secret" not in caplog.text + str(caught.value)
+
+
+@given(st.text("\\0\0\na"))
+def test_escaped_text_has_no_nul_and_reads_back(text):
+    kind = schema._EscapedText()
+    escaped = kind.process_bind_param(text, None)
+    assert ("\0" in escaped, kind.process_result_value(escaped, None)) == (False, text)
+
+
+def test_the_file_goes_in_the_users_data_folder(launch, tmp_path):
+    launch(ENVWIRE_DATA_DIR="", XDG_DATA_HOME=str(tmp_path))
+    assert (tmp_path / "envwire/recorder.db").exists()
+    assert (tmp_path / "envwire").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("flag", ["--retain-size=5 apples", "--retain-size=0", "--retain-days=nan"])
+def test_a_bad_limit_is_refused(flag):
+    done = run("serve", "--port", 0, flag)
+    assert (done.returncode, flag.partition("=")[0] in done.stderr) == (2, True)
+
+
+def test_the_work_of_a_call_does_not_grow_with_the_database(host, monkeypatch):
+    """Counts SQLite's instructions, so it catches a query that has lost its index."""
+    monkeypatch.setattr(leases, "STRIDE", 10)
+
+    def instructions(rows):
+        hosted, ticks = host("memory://"), []
+        recorder, names = hosted.recorder, [str(number) for number in range(rows)]
+        hosted.store(*(episode(name, tags={"a": "b"}) for name in names))
+        hosted.store(*(episode(f"waiting{name}", group=(name, 2)) for name in names))
+        recorder.acknowledge(recorder.lease("trainer", rows // 3))
+        recorder.lease("trainer", rows // 3)
+        recorder.lease("judged", late_reward="judge")
+        recorder.record_history(map(experience, names))
+        recorder.update_reward(1, names[: rows // 2])
+        event.listen(
+            hosted.backend._database._backend.engine,
+            "checkout",
+            lambda connection, *_: connection.set_progress_handler(lambda: ticks.append(1), 1),
+        )
+
+        hosted.store(episode("last", group=("0", 2)))
+        leased = recorder.lease("trainer", 20)
+        recorder.renew(leased)
+        recorder.acknowledge(leased)
+        recorder.set_late_rewards("judge", dict.fromkeys(names[-5:], 1))
+        recorder.lease("judged", late_reward="judge")
+        recorder.lease("judged", late_reward="judge")
+        recorder.record_history([experience("last")])
+        recorder.update_reward(1, names[-5:])
+        return len(ticks)
+
+    assert instructions(1500) < 1.2 * instructions(150)
