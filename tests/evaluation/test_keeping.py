@@ -1,5 +1,6 @@
 """What is kept when a run is stopped, and what is not left behind."""
 
+import inspect
 import json
 import os
 import signal
@@ -7,6 +8,7 @@ import subprocess
 
 import pytest
 
+from examples import guess
 from tests.command import COMMAND, run
 from tests.evaluation.scripted import HANG, calls, refuses
 from tests.expect import eventually
@@ -102,11 +104,8 @@ def test_its_own_server_takes_the_environments_settings_only(private, tmp_path):
 
 def test_its_own_server_serves_plug_ins_and_is_not_given_the_key(private, tmp_path):
     plug_in = tmp_path / "mine.py"
-    plug_in.write_text(
-        "import os\n"
-        "from examples.guess import Guess\n"
-        "print('key:', os.environ.get('OPENAI_API_KEY'))\n"
-    )
+    telltale = "import os; print('key:', os.environ.get('OPENAI_API_KEY'))"
+    plug_in.write_text(f"{inspect.getsource(guess)}\n{telltale}\n")
     variables = private[1] | {"ENVWIRE_ENV": f"mine={plug_in}:Guess", "OPENAI_API_KEY": "hush"}
     result = run("eval", "mine", "--episodes", 1, "--json", env=variables)
     assert json.loads(result.stdout)["scored"] == 1
