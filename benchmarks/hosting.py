@@ -1,7 +1,8 @@
 """One unmodified OpenEnv class, hosted on envwire and on OpenEnv's own server.
 
 On both, each session has a thread of its own for the class's plain methods. OpenEnv keeps an
-instance for each connection, and envwire makes one for each episode.
+instance for each connection, and envwire makes one for each episode. The last side gives up
+the threads, and so is no like-for-like comparison: it shows what they cost.
 """
 
 import asyncio
@@ -15,12 +16,14 @@ from benchmarks.servers import envwire_server, openenv_server
 from benchmarks.triage import EPISODES, concurrent_rate
 from benchmarks.workload import Tally
 
-WARM_UP_SECONDS = 5
+HOSTED = "hosted=benchmarks.openenv_triage:TriageEnvironment"
+WARM_UP_SECONDS = 4
 
 
 def main() -> None:
     with (
-        envwire_server("--env", "hosted=benchmarks.openenv_triage:TriageEnvironment") as ours,
+        envwire_server("--env", HOSTED) as ours,
+        envwire_server("--env", f"{HOSTED},blocking=false") as inline,
         openenv_server("default") as default,
         openenv_server("uncompressed") as uncompressed,
     ):
@@ -28,6 +31,7 @@ def main() -> None:
             "envwire": (hosted_concurrent, ours.address),
             "OpenEnv, default": (workload.openenv_concurrent, default.address),
             "OpenEnv, no compression": (workload.openenv_concurrent, uncompressed.address),
+            "envwire, blocking=false": (hosted_concurrent, inline.address),
         }
         tallies = [asyncio.run(play(at, iter(range(200)), 1)) for play, at in sides.values()]
         if len({(tally.steps, tally.characters, tally.reward) for tally in tallies}) != 1:

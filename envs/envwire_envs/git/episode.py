@@ -51,6 +51,7 @@ class GitEpisode(Episode):
         self._services = services
         self._name = problem.blueprint.name if problem.blueprint else ""
         self._clones: list[Blueprint] = []
+        self._stores = {workspace.template.folder}
         self._workspace = workspace
         self._files = WorkspaceFiles(workspace.folder / WORKSPACE, services.depot.owner)
         self._terminal = Terminal(services.tooling, workspace.folder, workspace.template.objects)
@@ -264,6 +265,7 @@ class GitEpisode(Episode):
 
     def _keep_clone(self, blueprint: Blueprint, template: Template) -> None:
         self._clones.append(blueprint)
+        self._stores.add(template.folder)
         self._terminal.readable.append(template.objects)
 
     def _check_quota(self) -> None:
@@ -274,7 +276,9 @@ class GitEpisode(Episode):
         """Decode output, and hide the paths that differ from one session to the next."""
         text = output.decode(errors="replace").replace(str(self._files.root), SHOWN_ROOT)
         text = text.replace(str(self._workspace.folder), "")
-        return text.replace(str(self._workspace.template.folder), "/store")
+        for store in self._stores:
+            text = text.replace(str(store), "/store")
+        return text
 
 
 def _editor(variable: str, name: str, text: str) -> dict[str, str]:

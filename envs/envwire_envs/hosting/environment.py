@@ -46,7 +46,13 @@ class HostedEnvironment(Environment):
         action_class = _find_action(reference, kind, settings.action)
         in_processes = settings.process or not kind.SUPPORTS_CONCURRENT_SESSIONS
         on_one_thread = kind.REQUIRES_SINGLE_THREAD_EXECUTOR and not in_processes
-        self._traits = traits_of(kind)
+        self._traits = traits = traits_of(kind)
+        is_async = traits.async_reset or traits.async_step or hasattr(kind, "mcp_session")
+        if not settings.blocking and (in_processes or on_one_thread or is_async):
+            raise DataError(
+                f"blocking=false does not suit {kind.__name__}, whose calls wait for"
+                " a process, a thread or an event loop"
+            )
 
         shared = Shared(
             factory,
@@ -80,12 +86,17 @@ class HostedEnvironment(Environment):
         self.max_sessions = settings.max_sessions or (
             MAX_PROCESSES if in_processes else MAX_THREADS
         )
-        self.thread_per_episode = not on_one_thread
+        self.blocking = settings.blocking
+        self.thread_per_episode = settings.blocking and not on_one_thread
         self.takes_seed = self._traits.takes("seed")
-        place = "a process each" if in_processes else "a thread each"
+        places = {
+            "a process each": in_processes,
+            "one thread for all": on_one_thread,
+            "a thread each": self.thread_per_episode,
+        }
         self.details = {
             "openenv": kind.__name__,
-            "sessions": "one thread for all" if on_one_thread else place,
+            "sessions": next(filter(places.get, places), "no threads of their own"),
             **({} if self.takes_seed else {"seed": "dropped, as the class's reset takes none"}),
         }
 

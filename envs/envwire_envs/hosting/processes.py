@@ -95,7 +95,7 @@ class Nursery:
         try:
             if (answer := self._control.recv(4096)) != READY:
                 raise OSError(answer.decode(errors="replace") or "it exited while importing")
-        except BaseException:
+        except OSError:
             self._process.kill()
             self.close()
             raise

@@ -16,6 +16,7 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     max_sessions: _Count | None = None
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     process: bool = False
+    blocking: bool = True
 
 
 def read_settings(pairs: Iterable[str]) -> Settings:

@@ -4,6 +4,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import partial
 from typing import Any
 
 from envwire_envs.contract import Environment, Episode
@@ -13,7 +14,7 @@ from envwire_envs.plugins.lone_episode import LoneEpisode
 from envwire_envs.plugins.validation import check_class, check_environment
 from envwire_envs.references import blamed, resolve, source_digest
 
-_KINDS = "an Episode or Environment subclass, an OpenEnv class, or a function that makes either"
+_KINDS = "an Episode or Environment subclass, an OpenEnv class, or a function that makes one"
 
 
 def load(source: str) -> Environment:
@@ -29,7 +30,8 @@ def load(source: str) -> Environment:
     with redirect_stdout(sys.stderr):
         environment = _make(reference, settings)
     try:
-        check_environment(environment)
+        with blamed("reading its settings"):
+            check_environment(environment)
     except DataError as error:
         environment.close()
         raise DataError(f"{reference}: {error}") from None
@@ -47,7 +49,7 @@ def _make(reference: str, settings: list[str]) -> Environment:
         made: Any = LoneEpisode(target)
     elif isinstance(target, Environment):
         made, target = target, type(target)
-    elif inspect.isroutine(target) or _is_factory(target):
+    elif _is_factory(target):
         made = _call(reference, target)
     else:
         raise DataError(f"{reference} is {_name(target)}; name {_KINDS}")
@@ -70,7 +72,7 @@ def _is_factory(target: Any) -> bool:
     if inspect.isclass(target):
         return issubclass(target, Environment)
     # Not every callable will do: an ASGI application is one.
-    return callable(target) and hasattr(target, "func")
+    return inspect.isroutine(target) or isinstance(target, partial)
 
 
 def _call(reference: str, factory: Callable[[], Any]) -> Any:

@@ -57,6 +57,7 @@ def test_a_fork_has_its_own_remote_home_and_clones(client):
     assert submit(original) == 0
     assert git(copy, "config user.motto")["output"] == "forward\n"
     assert git(copy, "show HEAD:other.txt", working_dir="other")["output"] == "other\n"
+    assert "alternate: /store/" in git(copy, "count-objects -v", working_dir="other")["output"]
     assert git_policy.play(copy) == 1
 
 

@@ -125,6 +125,11 @@ def test_a_class_that_asks_for_one_thread_gets_one_for_all_sessions(hosting):
     assert len({thread for threads in play_three(hosting("OneThread")) for thread in threads}) == 1
 
 
+def test_a_class_that_is_said_not_to_block_runs_where_its_requests_are_read(hosting):
+    threads = {t for threads in play_three(hosting("Climb,blocking=false")) for t in threads}
+    assert [thread.name.startswith("envwire-stream") for thread in threads] == [True]
+
+
 def test_async_methods_share_one_loop_which_an_exit_does_not_stop(hosting):
     client = hosting("Async")
     first, second = client.reset_many("it", 2)
@@ -191,6 +196,7 @@ def test_a_class_that_imports_through_the_old_alias_is_hosted(
         ("Climb,action=Absent", "has no Absent"),
         ("Climb,steps=3", "unknown field `steps`.*one of action, max_steps"),
         ("Climb,max_steps=0", ">= 1"),
+        ("Selfish,blocking=false", "blocking=false does not suit Selfish"),
         ("Base", "Base is abstract; define reset and step"),
         ("Fire", "raised TypeError.*missing 1 required positional argument: 'size'"),
     ],

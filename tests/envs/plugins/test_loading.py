@@ -123,6 +123,7 @@ def world_with(setting):
         (world_with("tasks = [Task(id='a', max_steps=0)]"), "make max_steps"),
         (world_with("tasks = [Task(id='a', max_steps=1, min_reward=2)]"), "in that order"),
         (world_with("tools = [Game.stop]"), "tools = MyEpisode.tools"),
+        (world_with("tasks = property(lambda _: 1 / 0)"), "its settings raised ZeroDivisionError"),
         (world_with("version = 2"), "make version a string"),
         (world_with("description = None"), "make description a string"),
         (world_with("details = {'size': 2}"), "make details"),
