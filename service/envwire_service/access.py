@@ -42,6 +42,10 @@ class Access(grpc.ServerInterceptor):
     def __init__(self, tokens: Tokens | None) -> None:
         self._tokens = tokens
 
+    @property
+    def revision(self) -> int:
+        return self._tokens.revision if self._tokens else 0
+
     def identify(self, metadata: Iterable[tuple[str, Any]] | None) -> Caller:
         headers = dict(metadata or ())
         route = headers.get(ROUTE_HEADER, "")
@@ -85,7 +89,11 @@ def for_agents(handlers: Handlers) -> Handlers:
         name: handle if name in _AGENTS_REQUESTS else partial(_deny, name)
         for name, handle in handlers.items()
     }
-    return allowed | {"reset": partial(_reset_blind, handlers["reset"])}
+    return allowed | {
+        "reset": partial(_reset_blind, handlers["reset"]),
+        # A trainer that hands a session to an agent may have put anything in these.
+        "state": lambda request: _without(("group", "tags"), handlers["state"](request)),
+    }
 
 
 def _reset_blind(reset: Callable[[Any], Eventual], request: pb.ResetRequest) -> Eventual:
@@ -93,10 +101,15 @@ def _reset_blind(reset: Callable[[Any], Eventual], request: pb.ResetRequest) -> 
         _deny("choose a seed")
     if request.record:
         _deny("ask for a recording")
-    reply = reset(request)
+    if request.HasField("group"):
+        _deny("join a group")
+    return _without(("seed",), reset(request))
+
+
+def _without(fields: tuple[str, ...], reply: Eventual) -> Eventual:
     if isinstance(reply, Future):
-        return then(reply, lambda: _Seedless(reply.result()))
-    return _Seedless(reply)
+        return then(reply, lambda: _Redacted(fields, reply.result()))
+    return _Redacted(fields, reply)
 
 
 def _names_seed(options_json: str) -> bool:
@@ -106,14 +119,16 @@ def _names_seed(options_json: str) -> bool:
     return False
 
 
-class _Seedless:
-    def __init__(self, reply: Reply) -> None:
+class _Redacted:
+    def __init__(self, fields: tuple[str, ...], reply: Reply) -> None:
+        self._fields = fields
         self._reply = reply
         self.size = reply.size
 
-    def write(self, response: pb.ResetResponse) -> None:
+    def write(self, response: Any) -> None:
         self._reply.write(response)
-        response.ClearField("seed")
+        for name in self._fields:
+            response.ClearField(name)
 
 
 def _refuse(error: EnvwireError, _: object, context: grpc.ServicerContext) -> NoReturn:

@@ -8,6 +8,7 @@ from functools import partial
 from envwire._errors import EnvwireError, Reason, error_for, invalid
 from envwire.v1 import environment_pb2 as pb
 from envwire_service.eventual import Eventual, attempt, first_error, then_all
+from envwire_service.faults import stopping
 from envwire_service.history import check_start, check_step, diverged
 from envwire_service.play import Play
 from envwire_service.replies import CLOSED, Oversized, ReplayReply, Reply, WholeReply
@@ -25,10 +26,12 @@ class Branching:
         sessions: SessionTable[Play],
         turns: Turns,
         new_play: Callable[[pb.ResetRequest, bool], Play],
+        is_draining: Callable[[], bool],
     ) -> None:
         self._sessions = sessions
         self._turns = turns
         self._new_play = new_play
+        self._is_draining = is_draining
 
     def replay(self, play: Play, request: pb.ReplayRequest) -> Eventual:
         """Answer a new session's Replay, or a resend of it, in its turn."""
@@ -50,14 +53,18 @@ class Branching:
             reply: Future[Reply] = earlier[1]
             if not (reply.done() and reply.exception()):
                 return reply
+        if self._is_draining():
+            raise stopping()
 
         copies = [self._new_play(reset, bool(parent.recording)) for _ in range(request.count)]
         self._sessions.open_all(copies)
+        parent.on_time_out = partial(self._discard, copies)
         try:
             making = [self._make(parent, copy) for copy in copies]
-        except BaseException:
+        except EnvwireError:
             self._discard(copies)
             raise
+        parent.on_time_out = None
         ending = partial(self._end_fork, parent.setup.episode_id, copies, making)
         reply = then_all(making, ending)
         if request.request_id:
@@ -108,9 +115,9 @@ class Branching:
         return WholeReply(reply)
 
     def _discard(self, copies: list[Play]) -> None:
-        for copy in copies:
+        while copies:
             with suppress(EnvwireError):
-                self._turns.close(copy)
+                self._turns.close(copies.pop())
 
 
 def reset_of_copies(parent: Play, request: pb.ForkRequest) -> pb.ResetRequest:

@@ -4,15 +4,16 @@ from typing import Self
 from zlib import crc32
 
 from envwire._errors import EnvwireError, Reason, error_for
-from envwire._wire import MAX_ITEM_BYTES
 from envwire.v1 import environment_pb2 as pb
 from envwire_service.replies import StepReply
+
+MAX_LENGTH = 1 << 20
 
 _BYTES_PER_STEP = 24
 
 
 class History:
-    """Holds no more than fits in a Replay. Beyond that, it can only say so."""
+    """Holds actions of up to MAX_LENGTH characters in all. Beyond that, it can only say so."""
 
     __slots__ = ("_first_crc32", "_size", "_steps")
 
@@ -23,7 +24,7 @@ class History:
 
     def add(self, action: str, reply: StepReply) -> None:
         self._size += len(action) + _BYTES_PER_STEP
-        if self._size <= MAX_ITEM_BYTES:
+        if self._size <= MAX_LENGTH:
             self._steps.append((action, crc32(reply.text), reply.reward))
 
     def copy(self) -> Self:
@@ -32,7 +33,7 @@ class History:
         return other
 
     def as_replay(self) -> pb.ReplayRequest:
-        if self._size > MAX_ITEM_BYTES:
+        if self._size > MAX_LENGTH:
             raise error_for(Reason.TOO_LARGE, "the episode's actions are too long to take again")
         request = pb.ReplayRequest(first_text_crc32=self._first_crc32)
         for action, text_crc32, reward in self._steps:

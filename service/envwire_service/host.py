@@ -1,5 +1,6 @@
 """Answers requests for this process's sessions, from unary calls and streams alike."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -7,6 +8,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
+from weakref import WeakValueDictionary
 
 from envwire._errors import EnvwireError, Reason, error_for, invalid
 from envwire._wire import MAX_KEEP_ALIVE_IDS
@@ -31,6 +33,7 @@ Handlers: TypeAlias = Mapping[str, Callable[[Any], Eventual]]
 """By the request's name in a stream item. They raise EnvwireError, as their futures may."""
 
 _MIN_REAPER_PAUSE, _MAX_REAPER_PAUSE = 0.01, 0.25
+_log = logging.getLogger(__name__)
 
 
 class Host:
@@ -66,7 +69,11 @@ class Host:
 
         self._has_peers = bool(settings.peers)
         self._turns = Turns(self.sessions)
-        self._branching = Branching(self.sessions, self._turns, self._new_play)
+        self._branching = Branching(
+            self.sessions, self._turns, self._new_play, lambda: self.draining
+        )
+        self._named: WeakValueDictionary[str, Play] = WeakValueDictionary()
+        """The recorded sessions whose callers chose their episode ids."""
         self._closed = threading.Event()
         self._reaper = threading.Thread(target=self._reap, name="envwire-reaper", daemon=True)
         self._reaper.start()
@@ -123,25 +130,27 @@ class Host:
 
     def _open(self, request: pb.ResetRequest, start: Method, argument: Any) -> Eventual:
         play = self._new_play(request, self._is_recorded(request))
-        if request.previous_session_id:
-            closing = self._close_session(
-                pb.CloseSessionRequest(session_id=request.previous_session_id)
-            )
-            if isinstance(closing, Future):
-                return then(closing, partial(self._check_and_admit, play, request, start, argument))
-        return self._check_and_admit(play, request, start, argument)
+        if self.sessions.knows_request(request.request_id):
+            return self._admit(play, start, argument)
+        if not (play.recording and request.episode_id):
+            return self._replace(request.previous_session_id, play, start, argument)
 
-    def _check_and_admit(
-        self, play: Play, request: pb.ResetRequest, start: Method, argument: Any
-    ) -> Eventual:
-        is_resend = self.sessions.knows_request
-        if self.draining and not is_resend(request.request_id):
+        # A clash that was found only at the end would waste the whole rollout.
+        assert self.recordings is not None
+        namesake = self._named.get(request.episode_id)
+        if namesake and namesake.recording and not namesake.ending:
+            raise error_for(Reason.CONFLICT, "a live, recorded episode has this episode_id")
+        check = self.recordings.store.check_unused(request.episode_id)
+        go_on = partial(self._replace, request.previous_session_id, play, start, argument)
+        return then(check, lambda: check.result() or go_on())
+
+    def _replace(self, previous: str, play: Play, start: Method, argument: Any) -> Eventual:
+        if previous:
+            closing = self._close_session(pb.CloseSessionRequest(session_id=previous))
+            if isinstance(closing, Future):
+                return then(closing, partial(self._replace, "", play, start, argument))
+        if self.draining:
             raise stopping()
-        if play.recording and request.episode_id and not is_resend(request.request_id):
-            # A clash that was found only at the end would waste the whole rollout.
-            assert self.recordings is not None
-            check = self.recordings.store.check_unused(request.episode_id)
-            return then(check, lambda: check.result() or self._admit(play, start, argument))
         return self._admit(play, start, argument)
 
     def _admit(self, play: Play, start: Method, argument: Any) -> Eventual:
@@ -149,6 +158,8 @@ class Host:
         if held is not play and held.request != play.request:
             self.sessions.release(held)
             raise error_for(Reason.CONFLICT, "this request_id was used for a different Reset")
+        if held.recording and held.request.episode_id:
+            self._named[held.setup.episode_id] = held
         return self._turns.take(held, start, argument)
 
     def _is_recorded(self, request: pb.ResetRequest) -> bool:
@@ -169,8 +180,6 @@ class Host:
         return self._turns.take(self.sessions.hold(request.session_id), Play.state, request)
 
     def _fork(self, request: pb.ForkRequest) -> Eventual:
-        if self.draining:
-            raise stopping()
         parent = self.sessions.hold(request.session_id)
         return self._turns.take(parent, self._branching.fork, request)
 
@@ -193,17 +202,22 @@ class Host:
         return self._turns.close(play, unused=is_orphan)
 
     def _reap(self) -> None:
-        sessions = self.sessions
         pause = 0.0
         while not self._closed.wait(min(max(pause, _MIN_REAPER_PAUSE), _MAX_REAPER_PAUSE)):
-            while play := sessions.hold_expired():
-                # If the lane is full, the first request in it closes the episode.
-                with suppress(EnvwireError):
-                    self._close_idle(play)
-            for hosted in self.catalogue:
-                for play in hosted.watchdog.overdue() if hosted.watchdog else ():
-                    self._turns.time_out(play)
-            sessions.forget_ended()
-            if self.recordings:
-                self.recordings.retry_if_due()
-            pause = sessions.seconds_to_expiry()
+            try:
+                self._end_what_is_due()
+            except Exception:
+                _log.exception("could not end a session that was due")
+            pause = self.sessions.seconds_to_expiry()
+
+    def _end_what_is_due(self) -> None:
+        while play := self.sessions.hold_expired():
+            # If the lane is full, the first request in it closes the episode.
+            with suppress(EnvwireError):
+                self._close_idle(play)
+        for hosted in self.catalogue:
+            for play in hosted.watchdog.overdue() if hosted.watchdog else ():
+                self._turns.time_out(play)
+        self.sessions.forget_ended()
+        if self.recordings:
+            self.recordings.retry_if_due()

@@ -41,6 +41,7 @@ class Play(Session):
     """Callers take `turn` before any method."""
 
     __slots__ = (
+        "__weakref__",
         "_episode",
         "_final_state",
         "_first",
@@ -53,6 +54,7 @@ class Play(Session):
         "hosted",
         "last_reply",
         "next_index",
+        "on_time_out",
         "recording",
         "setup",
         "total_reward",
@@ -80,6 +82,8 @@ class Play(Session):
         """The steps that it had taken when a caller was given it. Until then it is no episode."""
         self.forks: dict[str, Any] | None = None
         """The Forks since the last step, by request id."""
+        self.on_time_out: Callable[[], None] | None = None
+        """Frees what the running call holds beside this session, should its thread be stuck."""
         self.recording = recording
         if recording:
             recording.begin(request, self.setup, hosted.environment.version)
@@ -204,6 +208,8 @@ class Play(Session):
         episode, self._episode = self._episode, None
         if episode is not None:
             threading.Thread(target=_interrupt, args=(episode,), daemon=True).start()
+        if self.on_time_out:
+            self.on_time_out()
         _log.error("%s episode %r timed out", self.environment, self.setup.episode_id)
         self._end(Reason.SESSION_FAILED)
         raise self._failure("passed its deadline")
@@ -292,7 +298,9 @@ class Play(Session):
     def _finish(self, episode: Episode) -> None:
         try:
             self._final_state = self._call(_encode_state, episode)
-        except Exception:
+        except WrittenOff:
+            raise
+        except BaseException:
             # The reward is sound, and is worth more than the state.
             _log.exception("%s episode %r gave no state", self.environment, self.setup.episode_id)
             self._final_state = b"{}"

@@ -96,11 +96,12 @@ class Recording:
 
     def stored(self) -> Future[None]:
         """Return the ended episode's commit, or a new one if that failed for now."""
-        commit, record = self._commit, self._record
-        assert commit is not None
-        if record is not None and commit.done() and _may_succeed_later(commit):
-            return self._send(record)
-        return commit
+        with self._recordings.lock:
+            commit, record = self._commit, self._record
+            assert commit is not None
+            if record is not None and commit.done() and _may_succeed_later(commit):
+                return self._send(record)
+            return commit
 
     def _open(self) -> records_pb2.RecordedEpisode:
         assert self._record is not None
@@ -134,7 +135,7 @@ class Recordings:
     def __init__(self, store: Store, record_all: bool) -> None:
         self.store = store
         self.record_all = record_all
-        self._lock = threading.Lock()
+        self.lock = threading.RLock()
         self._backlog: set[Recording] = set()
         self._backlog_bytes = 0
         self._retry_at = 0.0
@@ -152,13 +153,13 @@ class Recordings:
         return Recording(self)
 
     def hold(self, recording: Recording) -> None:
-        with self._lock:
+        with self.lock:
             if recording not in self._backlog:
                 self._backlog.add(recording)
                 self._backlog_bytes += recording.size
 
     def let_go(self, recording: Recording) -> None:
-        with self._lock:
+        with self.lock:
             if recording in self._backlog:
                 self._backlog.remove(recording)
                 self._backlog_bytes -= recording.size
@@ -175,7 +176,7 @@ class Recordings:
             _log.error("%d episodes could not be recorded before stopping", len(self._backlog))
 
     def _retry(self) -> list[Future[None]]:
-        with self._lock:
+        with self.lock:
             backlog = list(self._backlog)
         return [recording.stored() for recording in backlog]
 

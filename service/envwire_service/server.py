@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 import grpc
-from grpc_health.v1 import health, health_pb2_grpc
+from grpc_health.v1 import health
 from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 
 from envwire._wire import MAX_MESSAGE_BYTES, PING_OPTIONS, SERVICE
@@ -106,21 +106,20 @@ class Server:
             later(peers.close)
 
         self._health = Health(host.sessions.replica_id, peers.hear if peers else None)
-        self._health.Check = on_pool(self._health.Check, self._pool("health", 4))  # type: ignore[method-assign]
         server = grpc.server(
             self._pool("unary", UNARY_THREADS),
             interceptors=[access] if tokens else None,
             options=_OPTIONS,
             maximum_concurrent_rpcs=settings.max_streams + MAX_QUEUED_CALLS,
         )
-        rpc = EnvironmentRpc(host, Router(host, peers) if peers else None, access, settings)
+        rpc = EnvironmentRpc(host, Router(host, peers, access) if peers else None, access, settings)
         later(rpc.stream_pool.shutdown, wait=False)
         server.add_generic_rpc_handlers([rpc.handler()])
         services = [SERVICE, health.SERVICE_NAME]
         if recordings:
             server.add_generic_rpc_handlers([recordings.store.rpc_handler()])
             services.append("envwire.v1.RecorderService")
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, server)
+        server.add_generic_rpc_handlers([self._health.rpc_handler(self._pool("health", 64))])
         self._add_reflection(server, services)
         self.address = listen(
             server, settings.host, settings.port, "--port", server_credentials(settings)
@@ -136,8 +135,8 @@ class Server:
     def _open_side_ports(self, peers: Peers | None) -> None:
         settings = self._settings
         if settings.health_port is not None:
-            probes = grpc.server(self._pool("probes", 4), options=_OPTIONS)
-            health_pb2_grpc.add_HealthServicer_to_server(self._health, probes)
+            pool = self._pool("probes", 16)
+            probes = grpc.server(pool, [self._health.rpc_handler(pool)], options=_OPTIONS)
             self.health_address = listen(
                 probes, settings.host, settings.health_port, "--health-port"
             )

@@ -16,6 +16,7 @@ import grpc
 from envwire._errors import Reason, error_for, invalid
 from envwire._wire import MAX_BATCH_ITEMS, MAX_ITEM_BYTES
 from envwire.v1 import environment_pb2 as pb
+from envwire_service.eventual import then
 from envwire_service.faults import for_caller, parse, stopping
 from envwire_service.host import Handlers
 from envwire_service.replies import Reply, WholeReply
@@ -91,7 +92,9 @@ class Stream:
                     if self._is_stopping:
                         return
                     self._write(self._dispatch(items))
-        except Exception:
+        except Exception as error:
+            if getattr(error, "reason", None) is Reason.UNAUTHENTICATED:
+                self._end_once(error)
             # Only work that nobody could come back for, such as a queued grade, lets itself go.
             for future in self._deferred.copy():
                 future.cancel()
@@ -150,6 +153,9 @@ class Stream:
             self._hold(future, answer[2].size)
             self._finished.put((answer, future))
 
+        if future in self._deferred:
+            # A resend can be given the same future, and each item needs an entry of its own.
+            future = then(future, future.result)
         if not self._sender:
             self._sender = threading.Thread(target=self._send_finished, name="envwire-sender")
             self._sender.start()

@@ -51,9 +51,9 @@ class Watchdog(Generic[_K]):
         """End a loop in Python, which would go on taking the GIL. A wait in C cannot be ended."""
         assert thread.ident is not None
         frame = sys._current_frames().get(thread.ident)
-        stack = "".join(traceback.format_stack(frame, limit=8)) if frame else ""
         ctypes.pythonapi.PyThreadState_SetAsyncExc(
             ctypes.c_ulong(thread.ident), ctypes.py_object(WrittenOff)
         )
+        stack = "".join(traceback.format_stack(frame, limit=8)) if frame else ""
         self._stuck.append(thread)
         _log.error("a call passed its deadline of %g s in:\n%s", self.timeout, stack.rstrip())

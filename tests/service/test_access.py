@@ -81,6 +81,7 @@ def test_an_agent_plays_but_cannot_get_at_the_seed(guarded, connect):
         lambda: agent.reset("counter", seed=0),
         lambda: agent.reset("counter", options={"seed": 1}),
         lambda: agent.reset("counter", record=True),
+        lambda: agent.reset("counter", group=("theirs", 8)),
         lambda: agent.replay(episode),
         lambda: agent.grade("print(1)", ["assert True"]),
         episode.fork,
@@ -96,6 +97,13 @@ def test_an_agents_unary_reset_has_no_seed_either(guarded, stub_for):
     reply = stub_for(guarded).Reset(request, metadata=[("authorization", f"bearer {AGENT}")])
     assert reply.session_id
     assert not reply.HasField("seed")
+
+
+def test_an_agent_that_is_handed_a_session_sees_no_group_or_tags(guarded, connect, stub_for):
+    episode = connect(guarded, token=TRAINER).reset("counter", group=("g", 2), tags={"seed": "7"})
+    request = pb.StateRequest(session_id=episode._session_id)
+    state = stub_for(guarded).State(request, metadata=[("authorization", f"Bearer {AGENT}")])
+    assert (state.episode_id, state.HasField("group"), dict(state.tags)) == (episode.id, False, {})
 
 
 def test_health_needs_no_token(guarded):

@@ -234,3 +234,21 @@ def test_forks_and_replays_are_closed_with_their_client(server, counter):
 
     asyncio.run(branch())
     assert counter.open == 0
+
+
+def test_a_fork_and_its_resend_can_wait_on_one_stream(stub):
+    session = stub.Reset(pb.ResetRequest(environment="triage")).session_id
+    fork = {"fork": {"session_id": session, "count": 1, "request_id": "twice"}}
+    batch = pb.StreamRequest(items=[fork] * 20 + [{"reset": {"environment": "counter"}}])
+    items = [item for reply in stub.Stream(iter([batch]), timeout=30) for item in reply.items]
+    assert len(items) == 21
+    assert len({item.fork.copies[0].session_id for item in items if item.HasField("fork")}) == 1
+
+
+def test_a_resent_fork_is_answered_while_the_server_drains(server, stub):
+    session = stub.Reset(pb.ResetRequest(environment="counter")).session_id
+    first = stub.Fork(request := pb.ForkRequest(session_id=session, count=1, request_id="once"))
+    server.drain(0)
+    assert stub.Fork(request) == first
+    with fails_with(Reason.SERVER_DRAINING):
+        stub.Fork(pb.ForkRequest(session_id=session, count=1))

@@ -1,9 +1,10 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
-from envwire import Reason
+from envwire import InfrastructureError, Reason
 from envwire_envs import DataError, Observation, tool
 from envwire_service.catalogue import MAX_THREADS_PER_ENVIRONMENT
 from tests.counter import ADD, FINISH, WAIT, Counter, CounterEpisode
@@ -25,6 +26,13 @@ class Hanging(Counter):
         def step(self, action):
             self.threads.add(threading.get_ident())
             return super().step(action)
+
+        def fork(self):
+            if self.options.get("hang on fork"):
+                self.environment.gate.wait(30)
+
+        def state(self):
+            raise SystemExit
 
         def interrupt(self):
             self.environment.interrupted += 1
@@ -130,3 +138,18 @@ def test_an_episode_can_have_one_thread_to_itself(serve, connect):
         client.step_many(episodes, [action] * 10)
     assert [len(episode.threads) for episode in environment.episodes] == [1] * 10
     assert len(set.union(*(episode.threads for episode in environment.episodes))) == 10
+
+
+def test_a_hung_fork_keeps_no_slot(client):
+    with fails_with(Reason.SESSION_FAILED, "passed its deadline"):
+        client.reset("hanging", options={"hang on fork": True}).fork(50)
+
+    def has_room():
+        with suppress(InfrastructureError):
+            return client.reset_many("hanging", 100)
+
+    eventually(has_room)
+
+
+def test_a_last_step_is_paid_although_the_state_exits(client):
+    assert client.reset("hanging").step(FINISH).reward == 0.5

@@ -176,3 +176,13 @@ def test_an_episode_too_long_to_record_fails_unscored(client, monkeypatch):
 def test_a_server_with_no_recorder_says_so(serve, connect):
     with fails_with(Reason.INVALID_REQUEST, "no recorder"):
         connect(serve({"counter": Counter()})).reset("counter", record=True)
+
+
+def test_a_live_episodes_id_is_refused_and_spares_the_previous_episode(client):
+    first, previous = (
+        client.reset("counter", episode_id="one", record=True),
+        client.reset("counter"),
+    )
+    with fails_with(Reason.CONFLICT, "live"):
+        client.reset("counter", episode_id="one", record=True, previous=previous)
+    assert first.step(ADD).reward == previous.step(ADD).reward == 1

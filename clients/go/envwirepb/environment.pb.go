@@ -606,7 +606,8 @@ type ResetRequest struct {
 	EpisodeId string `protobuf:"bytes,4,opt,name=episode_id,json=episodeId,proto3" json:"episode_id,omitempty"`
 	// A JSON object of the environment's own options. Unknown ones are refused.
 	OptionsJson string `protobuf:"bytes,5,opt,name=options_json,json=optionsJson,proto3" json:"options_json,omitempty"`
-	Group       *Group `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
+	// For trainers only.
+	Group *Group `protobuf:"bytes,6,opt,name=group,proto3" json:"group,omitempty"`
 	// At most 32.
 	Tags map[string]string `protobuf:"bytes,7,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// A session to close first, so that its slot can be reused. Ignored if it is not live.
@@ -1231,12 +1232,13 @@ type StateResponse struct {
 	Environment string                 `protobuf:"bytes,2,opt,name=environment,proto3" json:"environment,omitempty"`
 	Task        string                 `protobuf:"bytes,3,opt,name=task,proto3" json:"task,omitempty"`
 	// Also the index of the next step.
-	StepCount   uint32            `protobuf:"varint,4,opt,name=step_count,json=stepCount,proto3" json:"step_count,omitempty"`
-	TotalReward float64           `protobuf:"fixed64,5,opt,name=total_reward,json=totalReward,proto3" json:"total_reward,omitempty"`
-	Terminated  bool              `protobuf:"varint,6,opt,name=terminated,proto3" json:"terminated,omitempty"`
-	Truncated   bool              `protobuf:"varint,7,opt,name=truncated,proto3" json:"truncated,omitempty"`
-	Group       *Group            `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
-	Tags        map[string]string `protobuf:"bytes,9,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	StepCount   uint32  `protobuf:"varint,4,opt,name=step_count,json=stepCount,proto3" json:"step_count,omitempty"`
+	TotalReward float64 `protobuf:"fixed64,5,opt,name=total_reward,json=totalReward,proto3" json:"total_reward,omitempty"`
+	Terminated  bool    `protobuf:"varint,6,opt,name=terminated,proto3" json:"terminated,omitempty"`
+	Truncated   bool    `protobuf:"varint,7,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// With the tags, left out for agents.
+	Group *Group            `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	Tags  map[string]string `protobuf:"bytes,9,rep,name=tags,proto3" json:"tags,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The environment's own state, in the session's encoding.
 	//
 	// Types that are valid to be assigned to Payload:

@@ -37,7 +37,8 @@ class Call:
     turn: int | None = None
     resends = 0
     resend_at: float | None = None
-    failing_since: float | None = None
+    last_reason: Reason | None = None
+    failing_since = 0.0
 
     def __init__(self, call_id: int, kind: str, message: bytes, session_id: str) -> None:
         self.id = call_id
@@ -62,7 +63,8 @@ class Call:
         `patience` is the seconds to wait for a server that is away or stopping.
         """
         now = time.monotonic()
-        self.failing_since = self.failing_since or now
+        if error.reason is not self.last_reason:
+            self.last_reason, self.failing_since, self.resends = error.reason, now, 0
         match error.reason:
             # A full server frees no slot unless the caller, who may hold them all, goes on.
             case Reason.SERVER_FULL:

@@ -22,9 +22,7 @@ _log = logging.getLogger(__name__)
 
 built_in_settings = together(
     plugin_setting,
-    path_setting(
-        "--triage-bugs", "FILE", "Serve these bugs (JSON Lines) in place of generated ones."
-    ),
+    path_setting("--triage-bugs", "FILE", "Serve the bugs in this bug file or tracker's export."),
     setting(
         "--sandbox",
         default="auto",

@@ -3,7 +3,6 @@
 import select
 import signal
 import socket
-from typing import IO, Any
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -19,15 +18,16 @@ class StopSignals:
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: None)
 
-    def wait(self, seconds: float | None = None, lifeline: IO[str] | None = None) -> int | None:
-        """Return the signal, or None if the time passes. The lifeline's end counts as SIGINT."""
-        watched: list[Any] = [self._reader, lifeline] if lifeline else [self._reader]
-        readable, _, _ = select.select(watched, [], [], seconds)
-        if not readable:
+    def imitate(self, number: int) -> None:
+        """Act as if a signal had come, but never as the second."""
+        self._writer.send(bytes([number]))
+
+    def wait(self, seconds: float | None = None) -> int | None:
+        """Return the signal, or None if the time passes."""
+        if not select.select([self._reader], [], [], seconds)[0]:
             return None
-        number = self._reader.recv(1)[0] if self._reader in readable else signal.SIGINT
-        if number not in _STOP_SIGNALS:
-            return self.wait(seconds, lifeline)
+        if (number := self._reader.recv(1)[0]) not in _STOP_SIGNALS:
+            return self.wait(seconds)
         signal.set_wakeup_fd(-1)
         for each in _STOP_SIGNALS:
             signal.signal(each, signal.SIG_DFL)

@@ -1,14 +1,17 @@
 """`serve --workers`: several replicas on one machine, each a `serve` of its own."""
 
 import logging
+import os
+import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import suppress
 
 import click
 
 from envwire._channels import join_address
+from envwire_service.cli.lifeline import DRAIN, DRAINED
 from envwire_service.cli.signals import StopSignals
 from envwire_service.listening import explained, free_port
 from envwire_service.settings import Settings
@@ -51,13 +54,30 @@ class _Worker:
             self._restart_at = now + (self._pause if is_looping else 0)
             self._pause = min(2 * self._pause + 0.5, _MAX_RESTART_PAUSE) if is_looping else 0
             _log.error("worker %d ended with status %d; restarting it", self.process.pid, status)
-            self.stop()
+            self.await_stopped()
         if self._restart_at is not None and now >= self._restart_at:
             self._restart_at = None
             self.start()
 
-    def stop(self) -> None:
-        self.process.communicate()
+    def begin_draining(self) -> None:
+        assert self.process.stdin is not None
+        with suppress(OSError, ValueError):
+            os.write(self.process.stdin.fileno(), DRAIN.encode())
+
+    def await_drained(self) -> None:
+        assert self.process.stdout is not None
+        while self.process.poll() is None and self.process.stdout.readline() not in (DRAINED, ""):
+            pass
+
+    def begin_stopping(self) -> None:
+        assert self.process.stdin is not None
+        self.process.stdin.close()
+
+    def await_stopped(self) -> None:
+        self.begin_stopping()
+        self.process.wait()
+        assert self.process.stdout is not None
+        self.process.stdout.close()
 
 
 def supervise(count: int, settings: Settings, signals: StopSignals) -> None:
@@ -74,11 +94,10 @@ def supervise(count: int, settings: Settings, signals: StopSignals) -> None:
     }
     peers = ",".join(join_address(_LOOPBACK.get(host, host), port) for port in ports["--port"])
     shared = [*sys.argv[1:], "--workers=1", "--supervised", f"--peers={peers}"]
-    with ExitStack() as stack:
-        workers = []
+    workers: list[_Worker] = []
+    try:
         for number in range(count):
             workers.append(_Worker([*shared, *(f"{f}={ports[f][number]}" for f in ports)]))
-            stack.callback(lambda worker: worker.stop(), workers[-1])
             # The first shows a bad setting once, and sets up the database alone.
             if not number and not (banner := workers[0].banner()):
                 raise click.exceptions.Exit(workers[0].process.wait() or 1)
@@ -89,10 +108,16 @@ def supervise(count: int, settings: Settings, signals: StopSignals) -> None:
         while not (stop := signals.wait(_POLL_SECONDS)):
             for worker in workers:
                 worker.restart_if_dead()
+        if stop == signal.SIGTERM:
+            for worker in workers:
+                worker.begin_draining()
+            for worker in workers:
+                worker.await_drained()
+    finally:
         for worker in workers:
-            worker.process.send_signal(stop)
+            worker.begin_stopping()
         for worker in workers:
-            worker.process.wait()
+            worker.await_stopped()
 
 
 def _ports(host: str, first: int, count: int, flag: str) -> list[int]:

@@ -142,6 +142,7 @@ class Peers:
         self._settings = settings
         self._own_id = own_id
         self._resolved: dict[str, list[str]] = {}
+        self._unresolved_since: dict[str, float] = {}
         self._addresses: dict[tuple[str, int], _Address] = {}
         self._lock = threading.Lock()
         self._asked: dict[str, Future[Peer]] = {}
@@ -232,8 +233,10 @@ class Peers:
             try:
                 found = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)
                 self._resolved[name] = [str(address[0]) for *_, address in found]
+                self._unresolved_since.pop(name, None)
             except (OSError, UnicodeError) as error:
-                if name not in self._resolved:
+                if name not in self._unresolved_since:
+                    self._unresolved_since[name] = time.monotonic()
                     _log.warning("cannot resolve the peer %s: %s", name, error)
             listed |= {(host, port): name for host in self._resolved.setdefault(name, [])}
         return listed
@@ -241,7 +244,10 @@ class Peers:
     def _is_lost(self, replica_id: str) -> bool:
         if replica_id in self._gone:
             return True
-        if time.monotonic() - self._heard.get(replica_id, -math.inf) < _HEARD_SECONDS:
+        now = time.monotonic()
+        if now - self._heard.get(replica_id, -math.inf) < _HEARD_SECONDS:
+            return False
+        if any(now - since < SILENCE_SECONDS for since in self._unresolved_since.values()):
             return False
         return not any(each.is_in_doubt and not each.peer for each in self._addresses.values())
 

@@ -26,6 +26,7 @@ MAX_PENDING_BYTES = 256 << 20
 @dataclass
 class _Stream:
     channel: grpc.Channel
+    revision: int
     outbox: Outbox = field(default_factory=SimpleQueue)
     pending: dict[int, tuple[Future[Reply], int]] = field(default_factory=dict)
     size: int = 0
@@ -47,7 +48,8 @@ class Relay:
     def __len__(self) -> int:
         return len(stream.pending) if (stream := self._stream) else 0
 
-    def send(self, name: str, request: Any, token: str) -> Future[Reply]:
+    def send(self, name: str, request: Any, token: str, revision: int) -> Future[Reply]:
+        """`revision` is the token file's. A change may have withdrawn the stream's token."""
         item_id = next(self._ids)
         message = pb.StreamRequest(items=[{"id": item_id, name: request}]).SerializeToString()
         if len(message) > MAX_MESSAGE_BYTES:
@@ -56,7 +58,10 @@ class Relay:
         with self._lock:
             if self._closed:
                 raise _broken()
-            self._stream = stream = self._stream or self._open(token)
+            if self._stream and self._stream.revision != revision:
+                self._stream.outbox.put(None)
+                self._stream = None
+            self._stream = stream = self._stream or self._open(token, revision)
             if len(stream.pending) >= MAX_PENDING_ITEMS or stream.size >= MAX_PENDING_BYTES:
                 raise error_for(Reason.SERVER_BUSY, "too much is waiting for another replica")
             stream.pending[item_id] = future, len(message)
@@ -70,9 +75,9 @@ class Relay:
         if stream:
             stream.channel.close()
 
-    def _open(self, token: str) -> _Stream:
+    def _open(self, token: str, revision: int) -> _Stream:
         try:
-            stream = _Stream(self._dial())
+            stream = _Stream(self._dial(), revision)
         except EnvwireError:
             raise _broken() from None
         threading.Thread(
@@ -94,7 +99,8 @@ class Relay:
                 carry(stream.channel, metadata, stream.outbox, lambda _: None, on_replies)
         finally:
             with self._lock:
-                self._stream = None
+                if self._stream is stream:
+                    self._stream = None
             for future, _ in stream.pending.values():
                 future.set_exception(_broken())
 

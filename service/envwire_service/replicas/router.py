@@ -5,13 +5,13 @@ import itertools
 from collections import defaultdict
 from concurrent.futures import Future
 from functools import partial
+from hashlib import blake2b
 from typing import Any
-from zlib import crc32
 
 from envwire._errors import EnvwireError, Reason
 from envwire._wire import DIRECT, FORWARDED, MAX_KEEP_ALIVE_IDS
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.access import Caller
+from envwire_service.access import Access, Caller
 from envwire_service.eventual import Eventual, attempt, first_error, or_else, then, then_all
 from envwire_service.host import Handlers, Host
 from envwire_service.replicas.peers import Peer, Peers
@@ -22,9 +22,10 @@ _NOT_THERE = (Reason.SERVER_FULL, Reason.SERVER_BUSY, Reason.SERVER_DRAINING, Re
 
 
 class Router:
-    def __init__(self, host: Host, peers: Peers) -> None:
+    def __init__(self, host: Host, peers: Peers, access: Access) -> None:
         self._host = host
         self._peers = peers
+        self._access = access
         self._id = host.sessions.replica_id
         self._turns = itertools.count()
 
@@ -77,10 +78,10 @@ class Router:
             return then(located, partial(_raise, located, error))
 
         if peer := self._peers.by_id.get(owner):
-            return or_else(attempt(_send, caller, peer, name, request), on_error)
+            return or_else(attempt(self._send, caller, peer, name, request), on_error)
         located = self._peers.locate(owner)
         return or_else(
-            then(located, lambda: _send(caller, located.result(), name, request)), on_error
+            then(located, lambda: self._send(caller, located.result(), name, request)), on_error
         )
 
     def _close_session(self, caller: Caller, request: pb.CloseSessionRequest) -> Eventual:
@@ -128,10 +129,12 @@ class Router:
         known = self._peers.by_id
         names = [name for name, peer in known.items() if peer.ready]
         names = sorted(names if self._host.draining else [*names, self._id])
-        # With an id, a resend starts at the same replica whichever one it arrives at.
-        turn = crc32(request_id.encode()) if request_id else next(self._turns)
-        start = turn % len(names) if names else 0
-        first = [self._id] if caller.route == DIRECT else []
+        if request_id:
+            # A resend then starts at the same replica, wherever it arrives and whichever else left.
+            names.sort(key=lambda name: blake2b(f"{name}{request_id}".encode()).digest())
+        start = next(self._turns) % len(names) if names and not request_id else 0
+        is_ours = caller.route == DIRECT or self._host.sessions.knows_request(request_id)
+        first = [self._id] if is_ours else []
         # Its owner closes the previous session, even if it cannot open another.
         if (owner := owner_of(previous)) and (owner == self._id or owner in known):
             first.insert(0, owner)
@@ -156,7 +159,9 @@ class Router:
         peer, *others = order
         try:
             reply = (
-                _send(caller, peer, name, request) if peer else self._host.handlers[name](request)
+                self._send(caller, peer, name, request)
+                if peer
+                else self._host.handlers[name](request)
             )
         except EnvwireError as error:
             return move_on(error)
@@ -169,10 +174,14 @@ class Router:
 
     def _fork_here(self, caller: Caller, request: pb.ForkRequest) -> Eventual:
         """A draining replica has its copies made elsewhere, each by a Replay."""
-        if not self._host.draining:
-            return self._host.handlers["fork"](request)
-        recipe = attempt(self._host.fork_as_replay, request)
-        return then(recipe, lambda: self._replay_copies(caller, request, recipe.result()))
+
+        def elsewhere(error: EnvwireError) -> Eventual:
+            if error.reason is not Reason.SERVER_DRAINING:
+                raise error
+            recipe = attempt(self._host.fork_as_replay, request)
+            return then(recipe, lambda: self._replay_copies(caller, request, recipe.result()))
+
+        return or_else(attempt(self._host.handlers["fork"], request), elsewhere)
 
     def _replay_copies(self, caller: Caller, request: pb.ForkRequest, recipe: Reply) -> Eventual:
         replays = []
@@ -198,9 +207,8 @@ class Router:
 
         return then_all(replays, merge)
 
-
-def _send(caller: Caller, peer: Peer, name: str, request: Any) -> Future[Reply]:
-    return peer.relays[caller.role].send(name, request, caller.token)
+    def _send(self, caller: Caller, peer: Peer, name: str, request: Any) -> Future[Reply]:
+        return peer.relays[caller.role].send(name, request, caller.token, self._access.revision)
 
 
 def _raise(located: Future[Peer], otherwise: EnvwireError) -> Reply:

@@ -2,6 +2,7 @@ import dataclasses
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import grpc
 import pytest
@@ -18,6 +19,7 @@ from tests.proxy import Proxy
 
 RESET = pb.ResetRequest(environment="counter")
 HERE = [("envwire-route", "direct")]
+FOREIGN = f"{'0' * 12}.{'0' * 32}"
 ADD_JSON = '{"action_type": "add"}'
 
 
@@ -155,7 +157,7 @@ def test_a_silent_replicas_sessions_are_not_called_lost_at_once(
 ):
     silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     stub = stub_for(serve({"counter": Counter()}, peers=[f"127.0.0.1:{silent.getsockname()[1]}"]))
-    request = step(f"{'0' * 12}.{'0' * 32}")
+    request = step(FOREIGN)
     with fails_with(Reason.UNREACHABLE):
         stub.Step(request)
     assert stub.Reset(RESET).session_id
@@ -245,3 +247,35 @@ def test_a_step_that_is_running_when_the_server_stops_is_answered(server, client
         eventually(lambda: server._host.draining)
         counter.gate.set()
         assert result.result().reward == 1
+
+
+def test_a_session_is_not_called_lost_while_dns_is_down(serve, stub_for, monkeypatch):
+    def resolve(host, *arguments, real=socket.getaddrinfo, **options):
+        if host == "peers":
+            raise socket.gaierror("no answer")
+        return real(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    with fails_with(Reason.UNREACHABLE):
+        stub_for(serve({"counter": Counter()}, peers=["peers:1"])).Step(step(FOREIGN))
+
+
+def test_rotating_the_token_that_opened_a_relay_fails_no_other_caller(replicas, stub_for, tmp_path):
+    new = "another-0123456789abcdef"
+    (path := token_file(tmp_path)).write_text(f"trainer {TRAINER}\ntrainer {new}\n")
+    owner, other = replicas(2, credentials={"token": new}, token_file=path)
+    old_header, header = ([("authorization", f"Bearer {token}")] for token in (TRAINER, new))
+    slow, quick = (stub_for(owner).Reset(RESET, metadata=HERE + header).session_id for _ in "ab")
+    stub = stub_for(other)
+    stub.Step(step(quick), metadata=old_header)
+    wait = pb.StepRequest(session_id=slow, json='{"action_type": "wait"}')
+    waiting = stub.Step.future(wait, metadata=header)
+    eventually(lambda: owner.counter.waiting)
+
+    path.write_text(f"trainer {new}\n")
+    for each in stub, stub_for(owner):
+        ask = partial(each.ListReplicas.future, pb.ListReplicasRequest(), metadata=old_header)
+        eventually(lambda ask=ask: ask().exception())
+    assert stub.Step(step(quick, 1), metadata=header, timeout=20).observation.text == "2"
+    owner.counter.gate.set()
+    assert waiting.result().reward == 1

@@ -1,9 +1,12 @@
+import time
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from envwire import Reason
+from envwire.v1.environment_pb2 import ListReplicasRequest
+from envwire_service.server import LINGER_SECONDS
 from tests.command import run
 from tests.counter import ADD, FINISH
 from tests.expect import eventually
@@ -53,17 +56,34 @@ def test_a_worker_that_dies_is_replaced_and_takes_only_its_sessions(
 
 
 def test_sigterm_lets_every_workers_episodes_end_and_leaves_nothing(
-    workers, connect, await_replicas
+    workers, connect, await_replicas, stub_for
 ):
     process = workers("--drain-timeout", 60)
-    client = connect(process)
+    client = connect(process, direct=False)
     episodes = client.reset_many("counter", 40)
     family = psutil.Process(process.pid).children(recursive=True)
     process.terminate()
     await_replicas(process.address, 0)
-    assert {result.reward for result in client.step_many(episodes, [FINISH] * 40)} == {0.5}
+    first = stub_for(process).ListReplicas(ListReplicasRequest()).replicas[0].id
+    theirs = [episode for episode in episodes if not episode._session_id.startswith(first)]
+    for episode in set(episodes).difference(theirs):
+        episode.step(FINISH)
+    # The first worker has drained and lingered by now, but is still the only way to the second.
+    time.sleep(LINGER_SECONDS + 1)
+    assert {episode.step(FINISH).reward for episode in theirs} == {0.5}
     assert process.wait(60) == 0
     eventually(lambda: have_ended(family))
+
+
+def test_a_second_signal_stops_workers_that_are_draining(workers, connect, await_replicas):
+    process = workers("--drain-timeout", 600)
+    held = connect(process).reset_many("counter", 40)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    await_replicas(process.address, 0)
+    process.terminate()
+    eventually(lambda: have_ended(family), 60)
+    assert not any(episode.done for episode in held)
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,14 @@ import os
 import signal
 import sys
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import click
 
 from envwire_service import Server, defaults
 from envwire_service.cli.built_in import BuiltIn, built_in_settings
+from envwire_service.cli.lifeline import Lifeline
 from envwire_service.cli.logs import set_up_logs
 from envwire_service.cli.settings import Decorator, finite, path_setting, setting, take
 from envwire_service.cli.signals import StopSignals
@@ -130,7 +132,12 @@ def _serve(
             banner = f"Serving {', '.join(environments)} on {server.address}"
             _log.info(banner)
             click.echo(banner, announcements)
-            if signals.wait(lifeline=sys.stdin if supervised else None) == signal.SIGTERM:
-                server.drain(drain_timeout)
+            lifeline = Lifeline(signals) if supervised else None
+            if signals.wait() == signal.SIGTERM:
+                drain = partial(server.drain, drain_timeout)
+                if lifeline:
+                    lifeline.drain(drain, partial(click.echo, file=announcements, nl=False))
+                else:
+                    drain()
         sys.stdout.flush()
         os.dup2(announcements.fileno(), 1)
