@@ -5,7 +5,7 @@ from tests.deploy.network import private_network
 from tests.postgres import postgres_server
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def cluster(tmp_path_factory, require):
     with api_server(tmp_path_factory.mktemp("cluster"), require) as cluster:
         yield cluster

@@ -35,8 +35,9 @@ def launch_gateway(stack):
 
     def start(server, *flags, **variables):
         command = [*COMMAND, "gateway", "--target", server.address, "--port", "0", *map(str, flags)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         process = stack.enter_context(
-            subprocess.Popen(command, env=os.environ | variables, stdout=subprocess.PIPE, text=True)
+            subprocess.Popen(command, env=os.environ | variables, **pipes)
         )
         stack.callback(process.terminate)
         process.url = process.stdout.readline().split()[-1].removesuffix("/envs/NAME")

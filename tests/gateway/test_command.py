@@ -1,11 +1,13 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
 
 from tests.command import run
-from tests.expect import optional_module
+from tests.counter import WAIT
+from tests.expect import eventually, optional_module
 
 optional_module("uvicorn")
 
@@ -16,6 +18,24 @@ def test_a_stopped_gateway_leaves_no_episode_open(launch_gateway, server, counte
     assert [http.post(f"{gateway.url}/envs/counter/reset").ok for _ in range(2)] == [True, False]
     gateway.terminate()
     assert (gateway.wait(30), gateway.stdout.read(), counter.open) == (0, "Stopped.\n", 0)
+
+
+def test_a_stop_cuts_long_steps_short_with_an_error(launch_gateway, server, counter, http, dial):
+    gateway = launch_gateway(server)
+    base = f"{gateway.url}/envs/counter"
+    socket = dial(f"{base}/ws")
+    socket.ask("reset")
+    step = {"session_id": http.post(f"{base}/reset").json()["session_id"], "action": WAIT}
+    with ThreadPoolExecutor() as pool:
+        framed = pool.submit(socket.ask, "step", WAIT)
+        posted = pool.submit(http.post, f"{base}/step", json=step)
+        eventually(lambda: len(counter.waiting) == 2)
+        gateway.terminate()
+    assert "1012" in str(framed.exception())
+    assert posted.result().json()["reason"] == "session_lost"
+    assert "Traceback" not in gateway.communicate()[1]
+    counter.gate.set()
+    eventually(lambda: counter.open == 0)
 
 
 def test_it_serves_https(launch_gateway, server, http, tmp_path):
@@ -31,6 +51,7 @@ def test_it_serves_https(launch_gateway, server, http, tmp_path):
     ("flags", "says"),
     [
         (["--host", "0.0.0.0"], "could play with no token"),
+        (["--host", ""], "cannot listen"),
         (["--lend-token"], "needs a token in ENVWIRE_TOKEN"),
         (["--allow-host", "http://a.test"], "no scheme or port"),
         (["--tls-cert", __file__], "give both"),

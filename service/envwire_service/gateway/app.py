@@ -14,6 +14,7 @@ from starlette.routing import Mount, Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from envwire import EnvwireError, Reason
+from envwire._errors import error_for
 from envwire_service.gateway.browsers import BrowserGuard
 from envwire_service.gateway.callers import Callers
 from envwire_service.gateway.routes import OPERATIONS
@@ -27,9 +28,13 @@ _NO_ROUTE = "no such route; an environment's base URL ends in /envs/NAME, and /e
 def make_app(callers: Callers, sessions: Sessions, host_names: Iterable[str]) -> Starlette:
     def route(operation: Operation) -> Route:
         async def handle(request: Request) -> Response:
-            async with callers.hold(request.headers.get("authorization")) as caller:
-                environment = await caller.environment(request.path_params["name"])
-                return reply(await operation.handle(Visit(request, sessions, caller, environment)))
+            try:
+                async with callers.hold(request.headers.get("authorization")) as caller:
+                    environment = await caller.environment(request.path_params["name"])
+                    visit = Visit(request, sessions, caller, environment)
+                    return reply(await operation.handle(visit))
+            except asyncio.CancelledError:
+                return refusal(error_for(Reason.SESSION_LOST, "the gateway has stopped"))
 
         return Route(operation.path, handle, methods=[operation.method])
 

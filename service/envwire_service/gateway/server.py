@@ -6,11 +6,13 @@ from pathlib import Path
 
 import uvicorn
 
+from envwire._channels import join_address
 from envwire._wire import MAX_MESSAGE_BYTES
 from envwire_service import defaults
 from envwire_service.gateway.app import make_app
 from envwire_service.gateway.callers import Callers
 from envwire_service.gateway.sessions import Sessions
+from envwire_service.listening import explained
 
 _SPARE_CONNECTIONS = 1024
 _KEEP_ALIVE_SECONDS = 120
@@ -58,8 +60,7 @@ class Gateway:
         self._server = uvicorn.Server(config)
         self._socket = _listen(host, port)
         address, port, *_ = self._socket.getsockname()
-        shown = f"[{address}]" if ":" in address else address
-        self.url = f"{'https' if tls_cert else 'http'}://{shown}:{port}"
+        self.url = f"{'https' if tls_cert else 'http'}://{join_address(address, port)}"
 
     def run(self) -> None:
         with self._socket:
@@ -71,7 +72,9 @@ class Gateway:
 
 def _listen(host: str, port: int) -> socket.socket:
     host = host.strip("[]")
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    listener = socket.create_server((host, port), family=family)
+    with explained(host, port, "--port"):
+        # Resolved first, as a socket would take an empty host for every address.
+        family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.create_server(address, family=family)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

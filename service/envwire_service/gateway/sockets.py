@@ -3,6 +3,7 @@
 Each request gets one reply, and nothing else is sent: a client takes the next frame for its answer.
 """
 
+from asyncio import CancelledError
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -42,8 +43,9 @@ def socket_routes(callers: Callers, sessions: Sessions) -> list[WebSocketRoute]:
                 await _send(socket, reply)
 
         async def serve(socket: WebSocket) -> None:
-            # A refusal is a frame, since OpenEnv's client shows nothing of a failed handshake.
-            with suppress(WebSocketDisconnect):
+            # Only a stopping gateway cancels this, and it has closed the socket by then.
+            with suppress(WebSocketDisconnect, CancelledError):
+                # A refusal is a frame, since OpenEnv's client shows nothing of a failed handshake.
                 await socket.accept()
                 try:
                     async with callers.hold(socket.headers.get("authorization")) as caller:

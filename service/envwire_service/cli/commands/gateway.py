@@ -2,7 +2,6 @@
 
 import gc
 import importlib.util
-import ipaddress
 import os
 import re
 import signal
@@ -18,6 +17,7 @@ import envwire
 from envwire_service import defaults
 from envwire_service.cli.settings import Decorator, finite
 from envwire_service.cli.terminal import target_option
+from envwire_service.settings import is_loopback
 
 if TYPE_CHECKING:
     from envwire_service.gateway.server import Gateway
@@ -69,7 +69,7 @@ def _host_names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -
     default=64,
     type=click.IntRange(1),
     metavar="N",
-    help="Refuse tokens beyond this many in use at once. Each has a stream to the server.",
+    help="Refuse tokens beyond this many in use at once. Each is a client of the server.",
 )
 @_setting(
     "--session-ttl",
@@ -89,7 +89,7 @@ def command(target: str, lend_token: bool, allow_anonymous: bool, **settings: An
 
     _check_extra()
     names = _open_to_all(target, lent_token)
-    if names is not None and not (allow_anonymous or _is_loopback(settings["host"])):
+    if names is not None and not (allow_anonymous or is_loopback(settings["host"])):
         raise click.UsageError(
             f"on {settings['host']}, anyone on the network could play with no token;"
             " have the server ask each caller for one, or add --allow-anonymous"
@@ -114,13 +114,6 @@ def _check_extra() -> None:
             raise click.ClickException(problem)
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False
-
-
 def _listen(target: str, **settings: Any) -> "Gateway":
     from envwire_service.gateway.server import Gateway
 
@@ -129,8 +122,7 @@ def _listen(target: str, **settings: Any) -> "Gateway":
     except ssl.SSLError:
         raise click.ClickException("--tls-cert and --tls-key are not a PEM pair") from None
     except OSError as error:
-        problem = f"cannot listen on {settings['host']}:{settings['port']} ({error.strerror})"
-        raise click.ClickException(f"{problem}; choose another --host or --port") from None
+        raise click.ClickException(str(error)) from None
 
 
 def _open_to_all(target: str, lent_token: str) -> list[str] | None:
