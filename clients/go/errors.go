@@ -56,8 +56,15 @@ func (e *Error) CallerMistake() bool {
 }
 
 // ErrorFrom explains the failure of a generated stub's call, given the trailer that
-// [google.golang.org/grpc.Trailer] collected.
-func ErrorFrom(err error, trailer metadata.MD) *Error {
+// [google.golang.org/grpc.Trailer] collected. It gives an [*Error], or nil if err is nil.
+func ErrorFrom(err error, trailer metadata.MD) error {
+	if err == nil {
+		return nil
+	}
+	return explain(err, trailer)
+}
+
+func explain(err error, trailer metadata.MD) *Error {
 	var wire envwirepb.Error
 	if sent := trailer.Get(errorTrailer); len(sent) > 0 && proto.Unmarshal([]byte(sent[0]), &wire) == nil {
 		failure := fromWire(&wire)

@@ -16,6 +16,10 @@ const (
 	// Small enough that several messages are in flight, so that both ends work at once.
 	maxMergedCalls  = 96
 	maxMessageBytes = 4 << 20
+	// While this many other calls keep the server busy, a message lingers to fill up. Goroutines
+	// would otherwise split batches ever smaller, and the server pays by the message.
+	busyCalls = 16
+	linger    = time.Millisecond
 	// The header with which the server accepts a stream.
 	versionHeader = "envwire-version"
 )
@@ -93,11 +97,11 @@ func (s *stream) run(ctx context.Context, stub envwirepb.EnvironmentServiceClien
 	}
 	switch {
 	case ctx.Err() != nil:
-		return ErrorFrom(status.Errorf(codes.Unavailable, "no answer in %s", connectTimeout), nil)
+		return explain(status.Errorf(codes.Unavailable, "no answer in %s", connectTimeout), nil)
 	case call == nil:
-		return ErrorFrom(err, nil)
+		return explain(err, nil)
 	}
-	return ErrorFrom(err, call.Trailer())
+	return explain(err, call.Trailer())
 }
 
 func (s *stream) receive(call envwirepb.EnvironmentService_StreamClient, unclaimed func(*reply)) error {
@@ -139,10 +143,19 @@ func (s *stream) send(call envwirepb.EnvironmentService_StreamClient) {
 // merge joins first with whatever else is waiting, and also gives a call that did not fit.
 func (s *stream) merge(first []byte) (batch, leftOver []byte) {
 	batch = append(batch, first...)
-	for range maxMergedCalls - 1 {
+	var lingering <-chan time.Time
+	for merged := 1; merged < maxMergedCalls; merged++ {
 		if len(s.outbox) == 0 {
-			// Callers that were woken together are about to send their next calls.
+			// Callers that were answered together are about to send their next calls.
 			runtime.Gosched()
+		}
+		if len(s.outbox) == 0 {
+			if s.unanswered()-merged < busyCalls {
+				break
+			}
+			if lingering == nil {
+				lingering = time.After(linger)
+			}
 		}
 		select {
 		case next := <-s.outbox:
@@ -150,9 +163,15 @@ func (s *stream) merge(first []byte) (batch, leftOver []byte) {
 				return batch, next
 			}
 			batch = append(batch, next...)
-		default:
+		case <-lingering:
 			return batch, nil
 		}
 	}
 	return batch, nil
+}
+
+func (s *stream) unanswered() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.waiting)
 }

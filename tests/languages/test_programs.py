@@ -27,7 +27,7 @@ def reward_in_python(address, *investigations):
         episode = client.reset("triage", task="easy", seed=7)
         for tool in investigations:
             episode.step({"action_type": tool})
-        return episode.step({"action_type": "submit", "priority": "P2"}).reward
+        return episode.step({"action_type": "submit", "priority": "P1"}).reward
 
 
 def rewards_in(output):

@@ -48,7 +48,7 @@ func triage(ctx context.Context, client *envwire.Client) error {
 		return err
 	}
 	fmt.Println(read.GetObservation().GetTriage().GetBugReport().GetBody())
-	answer := &pb.TriageAction_Submit{Priority: "P2"}
+	answer := &pb.TriageAction_Submit{Priority: "P1"}
 	if _, err := episode.StepTriage(ctx, &pb.TriageAction{Tool: &pb.TriageAction_Submit_{Submit: answer}}); err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ public final class Example {
       episode.step(
           TriageAction.newBuilder().setReadBody(TriageAction.Investigate.newBuilder()).build());
       System.out.println(episode.observation().getTriage().getBugReport().getBody());
-      var answer = TriageAction.Submit.newBuilder().setPriority("P2");
+      var answer = TriageAction.Submit.newBuilder().setPriority("P1");
       episode.step(TriageAction.newBuilder().setSubmit(answer).build());
       return episode.totalReward();
     }

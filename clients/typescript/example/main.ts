@@ -8,7 +8,7 @@ async function triage(client: Client): Promise<number> {
   await using episode = await client.reset({ environment: "triage", task: "easy", seed: 7n });
   const { observation } = await episode.stepTriage({ tool: { case: "readBody", value: {} } });
   if (observation.payload.case === "triage") console.log(observation.payload.value.bugReport?.body);
-  await episode.stepTriage({ tool: { case: "submit", value: { priority: "P2" } } });
+  await episode.stepTriage({ tool: { case: "submit", value: { priority: "P1" } } });
   return episode.totalReward;
 }
 

@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { SecureClientSessionOptions } from "node:http2";
+import { setTimeout as sleep } from "node:timers/promises";
 import type { DescService, MessageInitShape } from "@bufbuild/protobuf";
 import { createClient, type Client as Stub, type Transport } from "@connectrpc/connect";
 import { createGrpcTransport, Http2SessionManager } from "@connectrpc/connect-node";
@@ -15,7 +16,8 @@ import { type CallOptions, Link } from "./link.js";
 import { Sessions } from "./sessions.js";
 
 // Pings keep a connection open through a long generation, and find a server that is gone.
-const PINGS = { pingIntervalMs: 30_000, pingTimeoutMs: 20_000 };
+const TIMINGS = { pingIntervalMs: 30_000, pingTimeoutMs: 20_000, idleConnectionTimeoutMs: 5000 };
+const STREAM_CLOSING_MS = 10;
 // Node fires a timer of more than 2^31 ms at once.
 const MAX_TIMEOUT_MS = 2_000_000_000;
 
@@ -52,7 +54,11 @@ export class Client implements AsyncDisposable {
     if (!/^[^/]+:\d+$/.test(target) || !URL.canParse(baseUrl)) {
       throw invalid(`the target is ${JSON.stringify(target)}; give host:port`);
     }
-    this.#connection = new Http2SessionManager(baseUrl, PINGS, typeof tls === "object" ? tls : {});
+    this.#connection = new Http2SessionManager(
+      baseUrl,
+      TIMINGS,
+      typeof tls === "object" ? tls : {},
+    );
     this.#transport = createGrpcTransport({
       baseUrl,
       sessionManager: this.#connection,
@@ -90,7 +96,9 @@ export class Client implements AsyncDisposable {
   async close(): Promise<void> {
     await this.#sessions.closeAll();
     this.#link.close();
-    this.#connection.abort();
+    await sleep(STREAM_CLOSING_MS);
+    // An idle connection ends politely by itself. An aborted one puts a line in the server's log.
+    if (this.#connection.state() !== "idle") this.#connection.abort();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -152,10 +152,7 @@ func step(ctx context.Context, episode *envwire.Episode, request *pb.StepRequest
 func unary[In, Out proto.Message](ctx context.Context, method func(context.Context, In, ...grpc.CallOption) (Out, error), request In) (any, error) {
 	var trailer metadata.MD
 	response, err := method(ctx, request, grpc.Trailer(&trailer))
-	if err != nil {
-		return nil, envwire.ErrorFrom(err, trailer)
-	}
-	return toJSON(response), nil
+	return toJSON(response), envwire.ErrorFrom(err, trailer)
 }
 
 func describe(episode *envwire.Episode) object {

@@ -113,6 +113,9 @@ public final class Client implements AutoCloseable {
 
   /** The settings of a client. */
   public static final class Builder {
+    // The longest durations overflow when they are counted in milliseconds.
+    private static final Duration LONGEST_TIMEOUT = Duration.ofDays(36_500);
+
     private final String target;
     private String token = System.getenv().getOrDefault("ENVWIRE_TOKEN", "");
     private ChannelCredentials credentials;
@@ -159,7 +162,7 @@ public final class Client implements AutoCloseable {
       if (timeout.isNegative() || timeout.isZero()) {
         throw EnvwireException.invalid("a timeout must be above 0");
       }
-      return timeout;
+      return timeout.compareTo(LONGEST_TIMEOUT) < 0 ? timeout : LONGEST_TIMEOUT;
     }
   }
 }

@@ -20,6 +20,10 @@ final class Stream extends ClientCall.Listener<StreamResponse> {
   static final int MAX_BATCH_BYTES = (4 << 20) - 1024;
   // Small enough that several messages are in flight, so that both ends work at once.
   private static final int MAX_MERGED_CALLS = 96;
+  // While this many calls keep the server busy, a message lingers to fill up. Threads would
+  // otherwise split batches ever smaller, and the server pays by the message.
+  private static final int BUSY_CALLS = 16;
+  private static final Duration LINGER = Duration.ofMillis(1);
   // The header with which the server accepts a stream.
   private static final Metadata.Key<String> VERSION_HEADER =
       Metadata.Key.of("envwire-version", Metadata.ASCII_STRING_MARSHALLER);
@@ -30,6 +34,8 @@ final class Stream extends ClientCall.Listener<StreamResponse> {
   private final Map<Long, StreamRequest.Item> unsent = new LinkedHashMap<>();
   private ClientCall<StreamRequest, StreamResponse> call;
   private Future<?> patience;
+  private Future<?> flush;
+  private int unanswered;
   private boolean accepted;
 
   Stream(Loop loop, Consumer<StreamResponse.Item> onReply, Consumer<EnvwireException> onBroken) {
@@ -53,11 +59,13 @@ final class Stream extends ClientCall.Listener<StreamResponse> {
   }
 
   void send(StreamRequest.Item item) {
-    if (unsent.isEmpty()) {
-      // Behind the calls that are already waiting for the loop, so that they travel together.
-      loop.execute(this::onReady);
-    }
     unsent.put(item.getId(), item);
+    if (unsent.size() >= MAX_MERGED_CALLS) {
+      onReady();
+    } else if (flush == null) {
+      // Even with no pause, this runs behind the calls that are already waiting for the loop.
+      flush = loop.after(unanswered < BUSY_CALLS ? Duration.ZERO : LINGER, this::onReady);
+    }
   }
 
   void withdraw(long id) {
@@ -66,8 +74,14 @@ final class Stream extends ClientCall.Listener<StreamResponse> {
 
   @Override
   public void onReady() {
+    if (flush != null) {
+      flush.cancel(false);
+      flush = null;
+    }
     while (!unsent.isEmpty() && call != null && call.isReady()) {
-      call.sendMessage(merge());
+      StreamRequest batch = merge();
+      unanswered += batch.getItemsCount();
+      call.sendMessage(batch);
     }
   }
 
@@ -93,6 +107,7 @@ final class Stream extends ClientCall.Listener<StreamResponse> {
   @Override
   public void onMessage(StreamResponse response) {
     call.request(1);
+    unanswered -= response.getItemsCount();
     response.getItemsList().forEach(onReply);
   }
 
