@@ -38,6 +38,7 @@ class Refuser:
 
     def __init__(self, stack, errors):
         self.batches = []
+        self.streams = 0
         self._errors = errors
         self._stack = stack
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
@@ -53,6 +54,7 @@ class Refuser:
         self._stack.callback(server.stop, None)
 
     def _stream(self, requests, context):
+        self.streams += 1
         context.send_initial_metadata([(VERSION_HEADER, "0")])
         for batch in requests:
             self.batches.append(len(batch.items))
@@ -60,8 +62,8 @@ class Refuser:
             yield pb.StreamResponse(items=items)
 
 
-def reset(driver, task):
-    return driver.send("reset", request={"environment": "any", "task": task})
+def reset(driver, task, **fields):
+    return driver.send("reset", request={"environment": "any", "task": task} | fields)
 
 
 def test_every_reason_is_known_and_blamed_alike(driver, stack):
@@ -98,11 +100,12 @@ def test_waiting_calls_travel_together_in_bounded_messages(driver, stack):
     server = Refuser(stack, {"": to_wire(error_for(Reason.UNKNOWN_TASK, "no"))})
     driver.connect(server.address)
     stack.callback(driver.ask, "disconnect")
-    commands = [reset(driver, "") for _ in range(300)]
+    commands = [reset(driver, "") for _ in range(297)]
+    commands += [reset(driver, "", episodeId="x" * 2_500_000) for _ in range(3)]
     driver.ask("collect")
     server.start()
     assert {driver.answer(command)["error"] for command in commands} == {"UNKNOWN_TASK"}
-    assert sum(server.batches) == 300
+    assert (sum(server.batches), server.streams) == (300, 1)
     assert 10 < max(server.batches) <= 100
 
 
