@@ -29,7 +29,7 @@ def test_an_update_rewards_consumes_and_returns_in_request_order(recorder):
 
 def test_what_trainers_have_at_hand_is_accepted(host):
     recorder = host("memory://").recorder
-    sample = Experience("a", 12, array.array("q", [1, 2]), (-math.inf, 0), [0, 1], "half\ud83d")
+    sample = Experience("a", 12, array.array("q", [1, 2]), (-math.inf, 0), [0, 1.0], "half\ud83d")
     recorder.record_history(iter([sample]))
     assert recorder.update_reward(1, ("a",), run_id=0, task_id=3).experiences == [
         Experience(
@@ -57,6 +57,7 @@ def test_a_resent_batch_changes_nothing_even_after_it_was_consumed(recorder):
         (experience("huge", text="x" * 5_000_000), Reason.TOO_LARGE),
         (experience("rewarded", reward=1), Reason.INVALID_REQUEST),
         (experience("negative", tokens=[-1]), Reason.INVALID_REQUEST),
+        (experience("weighted", mask=[0.5]), Reason.INVALID_REQUEST),
         (experience("long", model_version="v" * 257), Reason.INVALID_REQUEST),
     ],
     ids=lambda value: getattr(value, "msg_id", ""),
@@ -76,6 +77,14 @@ def test_a_batch_is_bounded_in_count_and_in_bytes(host, monkeypatch):
     with fails_with(Reason.TOO_LARGE, 'passes 1 MiB at "b"'):
         recorder.record_history(experience(name, text="x" * 600_000) for name in "abcdefghijklmnop")
     assert list(recorder.experiences()) == []
+
+
+def test_an_update_that_would_return_too_much_consumes_nothing(recorder, monkeypatch):
+    monkeypatch.setattr(experiences, "MAX_UPDATE_BYTES", 15_000)
+    recorder.record_history(experience(name, text="x" * 10_000) for name in "ab")
+    with fails_with(Reason.TOO_LARGE, "ask for fewer"):
+        recorder.update_reward(1, ["a", "b"])
+    assert ids(recorder.update_reward(1, ["a"]).experiences) == ["a"]
 
 
 def test_the_largest_count_goes_in_and_comes_out(recorder):

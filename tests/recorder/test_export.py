@@ -163,3 +163,8 @@ def test_a_terminal_is_shown_progress_while_the_episodes_go_to_standard_output(h
 def test_bad_flags_are_explained(export, flags, problem):
     done = export(*flags.split())
     assert (done.exit_code, problem in done.stderr) == (2, True)
+
+
+def test_an_empty_export_says_why(export, host):
+    assert "None of the 3 recorded" in export("-o-", "--task", "none").stderr
+    assert "--record" in export("-o-", "--target", host("memory://").address).stderr

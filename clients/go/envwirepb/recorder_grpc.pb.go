@@ -45,7 +45,7 @@ const (
 type RecorderServiceClient interface {
 	// Stores a batch of at most 256 MiB: all of it, or none. Safe to resend.
 	RecordHistory(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[RecordHistoryRequest, RecordHistoryResponse], error)
-	// Rewards and consumes experiences. Safe to resend if it has a request id.
+	// Rewards and consumes at most 512 MiB of experiences. Safe to resend if it has a request id.
 	UpdateReward(ctx context.Context, in *UpdateRewardRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[UpdateRewardResponse], error)
 	// Reads one page of experiences, oldest first, and consumes none.
 	ListExperiences(ctx context.Context, in *ListExperiencesRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ListExperiencesResponse], error)
@@ -257,7 +257,7 @@ func (c *recorderServiceClient) DeleteConsumer(ctx context.Context, in *DeleteCo
 type RecorderServiceServer interface {
 	// Stores a batch of at most 256 MiB: all of it, or none. Safe to resend.
 	RecordHistory(grpc.ClientStreamingServer[RecordHistoryRequest, RecordHistoryResponse]) error
-	// Rewards and consumes experiences. Safe to resend if it has a request id.
+	// Rewards and consumes at most 512 MiB of experiences. Safe to resend if it has a request id.
 	UpdateReward(*UpdateRewardRequest, grpc.ServerStreamingServer[UpdateRewardResponse]) error
 	// Reads one page of experiences, oldest first, and consumes none.
 	ListExperiences(*ListExperiencesRequest, grpc.ServerStreamingServer[ListExperiencesResponse]) error

@@ -176,7 +176,7 @@ def write_experience(experience: Experience) -> records_pb2.Experience:
         model_version=as_id(experience.model_version),
         tokens=_listed(experience.tokens),
         logprobs=_listed(experience.logprobs),
-        mask=_listed(experience.mask),
+        mask=_flags(_listed(experience.mask)),
         # A sample can stop in the middle of a character.
         text=experience.text.encode(errors="backslashreplace").decode(),
         episode_id=experience.episode_id,
@@ -194,6 +194,13 @@ def as_id(value: Any) -> Any:
 
 def _listed(values: Any) -> Any:
     return values.tolist() if hasattr(values, "tolist") else values
+
+
+def _flags(mask: Sequence[Any]) -> list[bool]:
+    """Masks are often kept as floats, but a weight must not be rounded in silence."""
+    if odd := set(mask) - {0, 1}:
+        raise ValueError(f"its mask has {odd.pop()!r:.40}; give only 0 and 1")
+    return list(map(bool, mask))
 
 
 def _read_observation(message: records_pb2.RecordedObservation) -> Observation:

@@ -122,6 +122,8 @@ class Postgresql(Backend):
                 CONNECTIONS,
                 # A writer must see what was committed while it waited for the lock.
                 isolation_level="READ COMMITTED",
+                # A plan that was kept from when the tables were empty would scan them.
+                connect_args={"prepare_threshold": None},
             )
         except ArgumentError:
             raise DataError(_BAD_URL) from None

@@ -18,6 +18,7 @@ from envwire_service.runs import runs
 
 MAX_EXPERIENCE_BYTES = 4_000_000
 MAX_BATCH_BYTES = 256 << 20
+MAX_UPDATE_BYTES = 512 << 20
 
 
 def record(database: Database, batch: Iterable[Experience]) -> None:
@@ -92,6 +93,9 @@ def _consume(
         claim=number, reward=request.reward, run_id=request.run_id, task_id=request.task_id
     )
     rows = {row.msg_id: row for row in write.connection.execute(update.returning(experiences))}
+    if (size := sum(row.size for row in rows.values())) > MAX_UPDATE_BYTES:
+        problem = f"those experiences have {size:,} bytes; the limit is {MAX_UPDATE_BYTES:,}"
+        raise error_for(Reason.TOO_LARGE, f"{problem}, so ask for fewer at a time")
     answer = pb.UpdateRewardResponse(
         unknown_ids=[msg_id for msg_id in msg_ids if msg_id not in known],
         already_consumed_ids=[each for each in msg_ids if each in known and each not in rows],
@@ -104,7 +108,7 @@ def _consume(
         "request_digest": digest,
         "answer": answer.SerializeToString(),
         "made_at": write.now,
-        "size": own_size + sum(row.size for row in rows.values()),
+        "size": own_size + size,
     }
     write.insert(claims, [made])
     return rows, answer

@@ -15,7 +15,8 @@ _WAITING = select(
     episodes.c.group_id, episodes.c.group_size, episodes.c.number, episodes.c.stored_at
 )
 _MEMBERS = _WAITING.where(episodes.c.group_id.in_(bindparam("ids")), episodes.c.parcel.is_(None))
-OLDEST = _WAITING.where(episodes.c.parcel.is_(None)).order_by(episodes.c.number)
+# In the index's own order, without which PostgreSQL may walk every episode by its number.
+OLDEST = _WAITING.where(episodes.c.parcel.is_(None)).order_by(episodes.c.parcel, episodes.c.number)
 _SEAL = episodes.update().where(
     episodes.c.group_id == bindparam("its_id"),
     episodes.c.group_size == bindparam("its_size"),

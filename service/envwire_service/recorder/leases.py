@@ -1,18 +1,18 @@
 """Lends a consumer's deliveries to its workers, one worker at a time."""
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import bindparam, exists, func, or_, select
+from sqlalchemy import func, select
 
 from envwire._errors import invalid
 from envwire.v1 import recorder_pb2 as pb
-from envwire_service.recorder import checks, consumers, groups, schema
+from envwire_service.recorder import checks, consumers, groups
 from envwire_service.recorder.consumers import Consumer
 from envwire_service.recorder.database import Database, Write
+from envwire_service.recorder.idling import is_idle
 from envwire_service.recorder.paging import AnyRow
 from envwire_service.recorder.schema import State, deliveries, episodes
 from envwire_service.runs import runs
@@ -24,21 +24,6 @@ MAX_LEASE_BYTES = 256 << 20
 STRIDE = 2000
 
 _UNLEASED = {"leased_until": None, "request_id": None}
-
-_CONSUMER = schema.consumers.c
-_ITS_OWN = deliveries.c.consumer == _CONSUMER.id
-_PROSPECTS = select(
-    _CONSUMER["filter"],
-    or_(
-        exists().where(episodes.c.parcel > _CONSUMER.last_parcel),
-        exists().where(_ITS_OWN, deliveries.c.state == State.READY),
-        exists().where(_ITS_OWN, deliveries.c.request_id == bindparam("request_id")),
-    ),
-    select(func.min(deliveries.c.leased_until))
-    .where(_ITS_OWN, deliveries.c.leased_until.is_not(None))
-    .scalar_subquery(),
-    groups.OLDEST.with_only_columns(episodes.c.stored_at).limit(1).scalar_subquery(),
-).where(_CONSUMER.name == bindparam("name"))
 
 
 class Receipt(NamedTuple):
@@ -68,7 +53,7 @@ def lease(database: Database, request: pb.LeaseRequest, group_timeout: float) ->
     wanted = consumers.settled_filter(request.filter)
     _check_seconds(request.seconds)
     limit = checks.page_size(request.max_deliveries)
-    if _is_idle(database, request, wanted, group_timeout):
+    if is_idle(database, request, wanted, group_timeout):
         return []
     while True:
         with database.write() as write:
@@ -109,17 +94,6 @@ def renew(database: Database, receipts: Sequence[str], seconds: float) -> list[s
     with database.write() as write:
         renewed = {"state": State.LEASED, "leased_until": write.now + seconds}
         return _settle(write, parsed, renewed if seconds else {"state": State.READY, **_UNLEASED})
-
-
-def _is_idle(database: Database, request: pb.LeaseRequest, wanted: bytes, timeout: float) -> bool:
-    """Whether there is surely nothing to lease. Workers that poll so never hold up a writer."""
-    asked = {"name": request.consumer, "request_id": request.request_id}
-    with database.read() as connection:
-        if not (row := connection.execute(_PROSPECTS.add_columns(database.now), asked).first()):
-            return False
-    its_filter, has_work, next_expiry, oldest_waiting, now = row
-    due = min(next_expiry or math.inf, (oldest_waiting or math.inf) + timeout)
-    return bool(its_filter == wanted and not has_work and now < due)
 
 
 def _ready(write: Write, consumer: Consumer, limit: int) -> Sequence[AnyRow]:

@@ -97,7 +97,7 @@ class RecorderServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def UpdateReward(self, request, context):
-        """Rewards and consumes experiences. Safe to resend if it has a request id.
+        """Rewards and consumes at most 512 MiB of experiences. Safe to resend if it has a request id.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -1,7 +1,6 @@
 """`envwire export`: recorded episodes, as files for training and reading."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +13,8 @@ from envwire_service.cli.settings import finite
 from envwire_service.cli.terminal import connect, target_option
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     from envwire_service.report.page import Report
 
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
@@ -76,20 +77,22 @@ def command(
         wanted["outcomes"] = wanted["outcomes"] or export.SCORED
     report = _new_report() if page else None
 
-    with connect(target) as client, ExitStack() as stack:
+    with connect(target) as client, _progress_bar() as bar:
         total = client.recorder.count(**wanted)
-        episodes = _watch(client.recorder.episodes(**wanted), total, report, stack)
+        episodes = bar.track(client.recorder.episodes(**wanted), total, description="Exporting")
+        if report:
+            episodes = _reported(episodes, report)
         count = _write(output, kind, system, episodes) if output else sum(1 for _ in episodes)
+        stored = total or client.recorder.count()
     if report and page:
         report.write(page, "Recorded episodes")
 
-    names = [
-        "standard output" if str(path) == "-" else str(path) for path in (output, page) if path
-    ]
-    hint = "" if total else "; a server records with --record, or reset(..., record=True)"
-    click.echo(
-        f"Wrote {count:,} episode{'s' * (count != 1)} to {' and '.join(names)}{hint}", err=True
-    )
+    places = " and ".join(_name(path) for path in (output, page) if path)
+    click.echo(f"Wrote {count:,} episode{'s' * (count != 1)} to {places}", err=True)
+    if not stored:
+        click.echo("Nothing is recorded yet: serve with --record, or reset with record=True", err=True)
+    elif not total:
+        click.echo(f"None of the {stored:,} recorded met the filters", err=True)
 
 
 def _check_flags(
@@ -111,26 +114,29 @@ def _new_report() -> "Report":
     return Report()
 
 
-def _watch(
-    episodes: Iterable[RecordedEpisode], total: int, report: "Report | None", stack: ExitStack
-) -> Iterator[RecordedEpisode]:
-    """Show each episode to the progress bar and the report on its way to the file."""
+def _progress_bar() -> "Progress":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
     console = Console(stderr=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    bar = Progress(
-        *columns,
+    return Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
         console=console,
         disable=not console.is_terminal,
         transient=True,
         redirect_stdout=False,
     )
-    for episode in stack.enter_context(bar).track(episodes, total, description="Exporting"):
-        if report:
-            report.add(episode)
+
+
+def _reported(episodes: Iterable[RecordedEpisode], report: "Report") -> Iterator[RecordedEpisode]:
+    for episode in episodes:
+        report.add(episode)
         yield episode
+
+
+def _name(path: Path) -> str:
+    return "standard output" if str(path) == "-" else str(path)
 
 
 def _write(
