@@ -163,23 +163,27 @@ def test_bad_lease_requests_are_explained(host, monkeypatch):
 
 
 def test_racing_workers_never_hold_the_same_lease(replicas):
-    groups = [[f"{group}/{member}" for member in range(3)] for group in range(32)]
+    groups = [[f"{group}/{member}" for member in range(3)] for group in range(96)]
     taken = []
 
     def produce(member):
         hosted = replicas[member % len(replicas)]
-        for names in groups:
-            hosted.store(episode(names[member], group=(names[0], 3)))
-            hosted.recorder.set_late_rewards("judge", {names[member]: 1})
+        for start in range(0, len(groups), 24):
+            some = groups[start : start + 24]
+            hosted.store(*(episode(names[member], group=(names[0], 3)) for names in some))
+            hosted.recorder.set_late_rewards("judge", {names[member]: 1 for names in some})
 
     def work(worker):
         recorder = replicas[worker % len(replicas)].recorder
-        deadline = time.monotonic() + 60
-        while len(taken) < len(groups) and time.monotonic() < deadline:
-            taken.extend(recorder.lease("trainer", 2, wait=0.2, late_reward="judge"))
+        while True:
+            all_stored = all(producer.done() for producer in producers)
+            leased = recorder.lease("trainer", 2, wait=0.2, late_reward="judge")
+            taken.extend(leased)
+            if all_stored and not leased:
+                return
 
     with ThreadPoolExecutor(19) as pool:
-        work_done, produced = pool.map(work, range(16)), pool.map(produce, range(3))
-        assert [*produced, *work_done] == [None] * 19
+        producers = [pool.submit(produce, member) for member in range(3)]
+        workers = [pool.submit(work, worker) for worker in range(16)]
+    assert [each.exception() for each in producers + workers] == [None] * 19
     assert sorted(map(sorted, delivered(taken))) == sorted(groups)
-    assert replicas[0].recorder.lease("trainer", late_reward="judge") == []

@@ -90,7 +90,9 @@ def command(
     places = " and ".join(_name(path) for path in (output, page) if path)
     click.echo(f"Wrote {count:,} episode{'s' * (count != 1)} to {places}", err=True)
     if not stored:
-        click.echo("Nothing is recorded yet: serve with --record, or reset with record=True", err=True)
+        click.echo(
+            "Nothing is recorded yet: serve with --record, or reset with record=True", err=True
+        )
     elif not total:
         click.echo(f"None of the {stored:,} recorded met the filters", err=True)
 
