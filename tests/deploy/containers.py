@@ -4,17 +4,21 @@ import json
 import os
 import re
 import shlex
-import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
+from tests.expect import eventually
+
 ROOT = Path(__file__).parents[2]
 
 _SYSTEM = "/usr /bin /lib /lib64 /etc/alternatives /etc/group /etc/ld.so.cache"
-_ISOLATION = "--unshare-pid --as-pid-1 --die-with-parent --proc /proc --dev /dev --chdir /"
-_NO_PRIVILEGE = "--clear-groups --no-new-privs --bounding-set=-all --pdeathsig=KILL"
+# bubblewrap's own first process stands in for tini. It dies with us, and takes the rest along.
+_ISOLATION = "--unshare-pid --die-with-parent --proc /proc --dev /dev --chdir /"
+_NO_PRIVILEGE = "--clear-groups --no-new-privs --bounding-set=-all"
 
 
 def instructions(keyword):
@@ -55,17 +59,16 @@ class Container:
     def serving(self, arguments):
         """Run the image's entry point until the block ends, and wait for its first line."""
         entry_point = json.loads(*instructions("ENTRYPOINT"))[-1]
-        log, info = self._folder / "log", self._folder / "info"
-        with log.open("w") as errors, info.open("w") as status:
-            command = self._confined([entry_point, *arguments], "--info-fd", status.fileno())
-            streams = {"stdout": subprocess.PIPE, "stderr": errors, "pass_fds": [status.fileno()]}
-            with self.network.running(*command, env=self._variables, **streams) as self.process:
+        command, log = self._confined([entry_point, *arguments]), self._folder / "log"
+        with log.open("w") as errors:
+            options = {"stdout": subprocess.PIPE, "stderr": errors, "env": self._variables}
+            with self.network.running(*command, **options) as self.process:
                 assert self.process.stdout.readline(), log.read_text()
-                self.pid = json.loads(info.read_text())["child-pid"]
+                (first,) = psutil.Process(self.process.pid).children()
+                (server,) = first.children()
+                self.pid = server.pid
                 yield self
-
-    def terminate(self):
-        os.kill(self.pid, signal.SIGTERM)
+        eventually(lambda: not server.is_running())
 
     def run(self, *command, **options):
         return self.network.run(*self._confined(command), env=self._variables, **options)
@@ -74,10 +77,10 @@ class Container:
         """Name the parent, which bubblewrap would otherwise make for root alone."""
         self._mounts += ["--dir", Path(path).parent, kind, source, path]
 
-    def _confined(self, command, *flags):
+    def _confined(self, command):
         root = (*self._mounts, "--dir", "/var/lib/envwire", "--remount-ro", "/")
         user = (f"--reuid={self._uid}", f"--regid={self._gid}", *_NO_PRIVILEGE.split())
-        return ["bwrap", *_ISOLATION.split(), *flags, *root, "setpriv", *user, *command]
+        return ["bwrap", *_ISOLATION.split(), *root, "setpriv", *user, *command]
 
     def _make_volume(self, folder, files):
         """With the owners and modes that the kubelet gives a pod that has an fsGroup."""
