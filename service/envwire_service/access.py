@@ -99,8 +99,8 @@ def for_agents(handlers: Handlers) -> Handlers:
 def _reset_blind(reset: Callable[[Any], Eventual], request: pb.ResetRequest) -> Eventual:
     if request.HasField("seed") or _names_seed(request.options_json):
         _deny("choose a seed")
-    if request.record:
-        _deny("ask for a recording")
+    if request.HasField("record"):
+        _deny("choose what is recorded")
     if request.HasField("group"):
         _deny("join a group")
     return _without(("seed",), reset(request))

@@ -25,7 +25,7 @@ class Branching:
         self,
         sessions: SessionTable[Play],
         turns: Turns,
-        new_play: Callable[[pb.ResetRequest, bool], Play],
+        new_play: Callable[[pb.ResetRequest], Play],
         is_draining: Callable[[], bool],
     ) -> None:
         self._sessions = sessions
@@ -56,7 +56,7 @@ class Branching:
         if self._is_draining():
             raise stopping()
 
-        copies = [self._new_play(reset, bool(parent.recording)) for _ in range(request.count)]
+        copies = [self._new_play(reset) for _ in range(request.count)]
         self._sessions.open_all(copies)
         parent.on_time_out = partial(self._discard, copies)
         try:

@@ -129,7 +129,7 @@ class Host:
         return self._open(request.reset, self._branching.replay, request)
 
     def _open(self, request: pb.ResetRequest, start: Method, argument: Any) -> Eventual:
-        play = self._new_play(request, self._is_recorded(request))
+        play = self._new_play(request)
         if self.sessions.knows_request(request.request_id):
             return self._admit(play, start, argument)
         if not (play.recording and request.episode_id):
@@ -163,11 +163,13 @@ class Host:
         return self._turns.take(held, start, argument)
 
     def _is_recorded(self, request: pb.ResetRequest) -> bool:
-        return request.record or (self.recordings is not None and self.recordings.record_all)
+        if request.HasField("record"):
+            return request.record
+        return self.recordings is not None and self.recordings.record_all
 
-    def _new_play(self, request: pb.ResetRequest, is_recorded: bool) -> Play:
+    def _new_play(self, request: pb.ResetRequest) -> Play:
         hosted = self.catalogue.find(request.environment)
-        if not is_recorded:
+        if not self._is_recorded(request):
             return Play(hosted, request, None)
         if not self.recordings:
             raise invalid("this server has no recorder")

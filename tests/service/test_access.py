@@ -82,6 +82,7 @@ def test_an_agent_plays_but_cannot_get_at_the_seed(guarded, connect):
         lambda: agent.reset("counter", options={"seed": 1}),
         lambda: agent.reset("counter", record=True),
         lambda: agent.reset("counter", group=("theirs", 8)),
+        lambda: agent.reset("counter", record=False),
         lambda: agent.replay(episode),
         lambda: agent.grade("print(1)", ["assert True"]),
         episode.fork,

@@ -141,12 +141,13 @@ def test_a_fork_is_recorded_with_its_parent_and_its_inherited_steps(client):
     assert (len(record.steps), record.reward, record.group_id) == (2, 1.5, "")
 
 
-def test_sessions_that_no_caller_got_are_not_recorded(serve, connect, counter, recorder):
+def test_recording_all_leaves_out_what_no_caller_got_or_wants(serve, connect, counter, recorder):
     client = connect(serve({"counter": counter}, recorder=recorder, record=True, max_sessions=3))
     with fails_with(Reason.SERVER_FULL):
         client.reset_many("counter", 4, group=("g", 4))
     with fails_with(Reason.SESSION_FAILED):
         client.reset("counter", options={"explode": True})
+    client.reset("counter", record=False).fork()[0].step(FINISH)
     (real := client.reset("counter")).close()
     assert outcomes(client) == {real.id: "abandoned"}
 

@@ -617,9 +617,9 @@ type ResetRequest struct {
 	// knows the id can so get the session: make it random.
 	RequestId string   `protobuf:"bytes,9,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
 	Encoding  Encoding `protobuf:"varint,10,opt,name=encoding,proto3,enum=envwire.v1.Encoding" json:"encoding,omitempty"`
-	// Has the recorder keep the episode. Its last step is then answered only once it is stored,
-	// and its episode id must be a new one. For trainers only.
-	Record        bool `protobuf:"varint,11,opt,name=record,proto3" json:"record,omitempty"`
+	// Whether the recorder keeps the episode. Absent means as the server is set. A recorded episode
+	// needs a new episode id, and its last step is answered only once it is stored. For trainers only.
+	Record        *bool `protobuf:"varint,11,opt,name=record,proto3,oneof" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -725,8 +725,8 @@ func (x *ResetRequest) GetEncoding() Encoding {
 }
 
 func (x *ResetRequest) GetRecord() bool {
-	if x != nil {
-		return x.Record
+	if x != nil && x.Record != nil {
+		return *x.Record
 	}
 	return false
 }
@@ -2801,7 +2801,7 @@ const file_envwire_v1_environment_proto_rawDesc = "" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"+\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
-	"\x04size\x18\x02 \x01(\rR\x04size\"\xdb\x03\n" +
+	"\x04size\x18\x02 \x01(\rR\x04size\"\xeb\x03\n" +
 	"\fResetRequest\x12 \n" +
 	"\venvironment\x18\x01 \x01(\tR\venvironment\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x17\n" +
@@ -2815,12 +2815,13 @@ const file_envwire_v1_environment_proto_rawDesc = "" +
 	"\n" +
 	"request_id\x18\t \x01(\tR\trequestId\x120\n" +
 	"\bencoding\x18\n" +
-	" \x01(\x0e2\x14.envwire.v1.EncodingR\bencoding\x12\x16\n" +
-	"\x06record\x18\v \x01(\bR\x06record\x1a7\n" +
+	" \x01(\x0e2\x14.envwire.v1.EncodingR\bencoding\x12\x1b\n" +
+	"\x06record\x18\v \x01(\bH\x01R\x06record\x88\x01\x01\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\a\n" +
-	"\x05_seed\"\xad\x02\n" +
+	"\x05_seedB\t\n" +
+	"\a_record\"\xad\x02\n" +
 	"\rResetResponse\x12\x1d\n" +
 	"\n" +
 	"session_id\x18\x01 \x01(\tR\tsessionId\x12\x1d\n" +

@@ -30,7 +30,7 @@ class SessionSettings(TypedDict, total=False):
     group: tuple[str, int] | None
     tags: Mapping[str, str] | None
     encoding: Encoding
-    record: bool
+    record: bool | None
 
 
 class ResetSettings(SessionSettings, total=False):
@@ -50,7 +50,7 @@ def reset_fields(
     group: tuple[str, int] | None = None,
     tags: Mapping[str, str] | None = None,
     encoding: Encoding = "json",
-    record: bool = False,
+    record: bool | None = None,
 ) -> dict[str, Any]:
     if encoding not in _ENCODINGS:
         raise invalid(f'unknown encoding "{encoding}"; choose json, typed or text')
@@ -68,8 +68,8 @@ def reset_fields(
         fields["options_json"] = _to_json(options, "options")
     if group is not None:
         fields["group"] = group_field(group)
-    if record:
-        fields["record"] = True
+    if record is not None:
+        fields["record"] = bool(record)
     if tags:
         if not isinstance(tags, Mapping):
             raise invalid(f"the tags are {tags!r:.80}; give a dict of strings")

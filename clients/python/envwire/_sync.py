@@ -132,7 +132,7 @@ class Client(BaseClient[Episode]):
             tags: Your own labels for the episode.
             encoding: What observations carry beside their text: "json" (the default), "typed",
                 or with "text" nothing, which is fastest.
-            record: Whether the recorder keeps the episode.
+            record: Whether the recorder keeps the episode. By default, as the server is set.
         """
         call = self._reset_call(environment, seed, episode_id, previous, settings)
         _ask(self._link, call)

@@ -72,12 +72,17 @@ class Sandbox:
             )
             try:
                 self._probe()
-                self._scratch = Scratch()
-                self.folder = self._scratch.path
-                return
+                break
             except Unavailable as error:
                 refusals.append(f"{self.level}: {error}")
-        raise NoSandbox(f"commands cannot be confined here ({'; '.join(refusals)})")
+        else:
+            raise NoSandbox(f"commands cannot be confined here ({'; '.join(refusals)})")
+        try:
+            self._scratch = Scratch()
+        except Unavailable:
+            self._idle.pop().close()
+            raise
+        self.folder = self._scratch.path
 
     def run(self, command: Command) -> Result:
         """Run a command to its end or to a limit. None of its processes outlives the call.

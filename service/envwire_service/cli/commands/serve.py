@@ -84,7 +84,7 @@ def _split(_: click.Context, __: click.Parameter, value: str | None) -> list[str
 @setting("--health-port", type=_PORT, help="Also answer health checks here, with no TLS.")
 @setting("--metrics-port", type=_PORT, help="Serve Prometheus metrics here, at /metrics.")
 @setting("--log-format", default="text", type=click.Choice(["text", "json"]), help="For stderr.")
-@setting("--record", is_flag=True, help="Record every episode, whether or not its Reset asks.")
+@setting("--record", is_flag=True, help="Record every episode, unless a trainer says not to.")
 @storage_settings
 @built_in_settings
 @click.option("--supervised", is_flag=True, hidden=True)
