@@ -5,6 +5,7 @@ import sys
 
 SUITES = (
     "triage",
+    "latency",
     "git",
     "code",
     "recorder",

@@ -1,8 +1,6 @@
 """Start a server, print an episode of each environment, then play many at once."""
 
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from statistics import mean
 from textwrap import indent
@@ -10,6 +8,7 @@ from typing import Any
 
 import envwire
 from examples import git_policy, triage_policy
+from examples.serving import serving
 
 EPISODES = 500
 PROGRAM = """from itertools import groupby
@@ -25,16 +24,8 @@ CONSTANT_ANSWER = {
 
 
 def main() -> None:
-    command = [sys.executable, "-m", "envwire_service", "serve", "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            banner = server.stdout.readline()
-            print(banner, end="")
-            with envwire.connect(banner.split()[-1]) as client:
-                play_everything(client)
-        finally:
-            server.terminate()
-            server.communicate()
+    with serving() as address, envwire.connect(address) as client:
+        play_everything(client)
 
 
 def play_everything(client: envwire.Client) -> None:
