@@ -71,7 +71,7 @@ if __name__ == "__main__":
     tuned = sys.argv[1] == "tuned"
     environment = TunedTriageEnvironment if tuned else TriageEnvironment
     uvicorn.run(
-        create_app(environment, TriageAction, TriageObservation, max_concurrent_envs=1024),
+        create_app(environment, TriageAction, TriageObservation, max_concurrent_envs=10_000),
         host="127.0.0.1",
         port=int(sys.argv[2]),
         loop="uvloop",

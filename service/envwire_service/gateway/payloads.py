@@ -44,7 +44,7 @@ def reset_settings(environment: Environment, arguments: Json) -> Json:
         "episode_id": reset.episode_id,
         "group": reset.group and (reset.group.id, reset.group.size),
         "tags": reset.tags,
-        "record": bool(reset.record),
+        "record": reset.record,
         "options": {name: value for name, value in arguments.items() if name not in ours},
     }
 
