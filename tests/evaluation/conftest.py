@@ -35,6 +35,7 @@ def endpoint(stack):
 def evaluate(server, counter, monkeypatch, capsys, tmp_path, pauses):
     """Run `envwire eval` in this process, by default on one short episode of counter."""
     monkeypatch.setattr(baseline, "SEARCH_SEEDS", 200)
+    monkeypatch.setattr(baseline, "SEARCH_EPISODES", 100)
     counter.gate.set()
 
     def evaluate(*flags, env="counter", model=None, on=server, table=False):

@@ -15,6 +15,7 @@ from envwire_service.evaluation.failures import Hopeless, Patience
 from envwire_service.evaluation.plan import Plan
 from envwire_service.evaluation.playing import Player, Policy
 from tests import counter as counting
+from tests.credentials import AGENT, token_file
 from tests.expect import eventually
 
 
@@ -46,22 +47,18 @@ def test_the_triage_baseline_is_the_best_constant_answer():
         assert round(total / 5000, 2) == expected
 
 
-def test_the_search_never_sees_a_seed_that_is_played(evaluate, serve):
-    seeds = []
+class Watched(Triage):
+    def __init__(self, bugs=None):
+        super().__init__(bugs)
+        self.seeds = []
 
-    class Watched(Triage):
-        def reset(self, setup):
-            seeds.append(setup.seed)
-            return super().reset(setup)
-
-    server = serve({"triage": Watched()})
-    for first in (0, 2**53 - 1_000_000):
-        seeds.clear()
-        evaluate("--seed", first, "--episodes", 3, env="triage", on=server)
-        assert len(set(seeds)) == len(seeds) == baseline.SEARCH_SEEDS + 3
+    def reset(self, setup):
+        self.seeds.append(setup.seed)
+        return super().reset(setup)
 
 
-def test_the_triage_baseline_follows_the_servers_own_bugs(evaluate, serve, tmp_path):
+@pytest.fixture
+def bug_file(tmp_path):
     priorities = ["P3"] * 8 + ["P0", "P1"]
     bugs = [
         {"id": str(n), "title": "t", "answer": {"priority": priority, "labels": ["flaky"]}}
@@ -69,7 +66,25 @@ def test_the_triage_baseline_follows_the_servers_own_bugs(evaluate, serve, tmp_p
     ]
     path = tmp_path / "bugs.jsonl"
     path.write_text("\n".join(map(json.dumps, bugs)))
-    server = serve({"mine": Triage(path)}, max_sessions=3)
+    return path
+
+
+def test_the_search_on_generated_bugs_leaves_a_server_nothing_to_record(evaluate, serve):
+    triage = Watched()
+    result = evaluate("--episodes", 3, env="triage", on=serve({"triage": triage}))
+    assert sorted(triage.seeds) == [0, 1, 2]
+    assert "best constant answer" in result.scores["baseline_policy"]
+
+
+@pytest.mark.parametrize("first", [0, 2**53 - 1_000_000])
+def test_the_search_never_sees_a_seed_that_is_played(evaluate, serve, bug_file, first):
+    triage = Watched(bug_file)
+    evaluate("--seed", first, "--episodes", 3, env="triage", on=serve({"triage": triage}))
+    assert len(set(triage.seeds)) == len(triage.seeds) == baseline.SEARCH_EPISODES + 3
+
+
+def test_the_triage_baseline_follows_the_servers_own_bugs(evaluate, serve, bug_file):
+    server = serve({"mine": Triage(bug_file)}, max_sessions=3)
     flags = ("--task", "hard", "--options", '{"sampling": "natural"}', "--episodes", 20)
     scores = evaluate(*flags, env="mine", on=server).scores
     assert scores["baseline_policy"] == "submits the best constant answer (hard: P3, flaky)"
@@ -172,6 +187,18 @@ def test_a_mistake_is_explained_in_one_line(evaluate, flags, message):
     assert (bool(result.status), result.out, result.err.count("\n")) == (True, "", 1)
     assert message in result.err
     assert "hush" not in result.err
+
+
+@pytest.mark.parametrize("env", ["generated", "mine"])
+def test_an_agents_token_is_refused_in_one_line(
+    evaluate, serve, bug_file, tmp_path, monkeypatch, env
+):
+    environments = {"generated": Triage(), "mine": Triage(bug_file)}
+    server = serve(environments, token_file=token_file(tmp_path))
+    monkeypatch.setenv("ENVWIRE_TOKEN", AGENT)
+    result = evaluate("--episodes", 20, env=env, on=server)
+    assert (result.status, result.out, result.episodes) == (1, "", [])
+    assert result.err == "envwire: an agent's token cannot choose a seed; use a trainer's\n"
 
 
 def test_the_server_explains_its_own_refusals(evaluate):
