@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -15,7 +16,7 @@ from envwire_service.evaluation.failures import Hopeless, Patience
 from envwire_service.evaluation.plan import Plan
 from envwire_service.evaluation.playing import Player, Policy
 from tests import counter as counting
-from tests.credentials import AGENT, token_file
+from tests.credentials import AGENT, TRAINER, token_file
 from tests.expect import eventually
 
 
@@ -155,6 +156,42 @@ def test_a_crash_after_the_end_is_shown_and_keeps_the_score(evaluate):
     result = evaluate(*policy("crash_afterwards"))
     assert (result.status, result.scores["reward"]["mean"]) == (0, 0.5)
     assert "after the end of an episode, policy: raised CallerError" in result.err
+
+
+def play_once(client, play):
+    plan = Plan.make(client, "counter", ["short"], range(1), {})
+    return Player(client, plan, Patience(0, print)).play(Policy("mine", play), seed=0)[0]
+
+
+def test_playing_on_after_an_outage_earns_no_score(client, counter):
+    def play(episode):
+        counter.outages = 1000
+        with suppress(Exception):
+            episode.step(counting.ADD)
+        counter.outages = 0
+        episode.step(counting.FINISH)
+
+    episode = play_once(client, play)
+    assert (episode.outcome, len(episode.steps)) == ("failed", 1)
+    assert episode.tags["failure"].startswith("environment: ")
+
+
+def test_a_token_that_is_withdrawn_is_not_the_policys_doing(serve, connect, counter, tmp_path):
+    tokens = token_file(tmp_path)
+    client = connect(serve({"counter": counter}, token_file=tokens), token=TRAINER)
+
+    def play(episode):
+        def is_refused():
+            with suppress(Exception):
+                return not episode.state()
+            return True
+
+        tokens.write_text(f"agent {AGENT}\n")
+        eventually(is_refused)
+
+    episode = play_once(client, play)
+    assert episode.outcome == "failed"
+    assert episode.tags["failure"].startswith("environment: ")
 
 
 @pytest.mark.parametrize(("retries", "unscored"), [(1, 0), (0, 1)])

@@ -19,7 +19,13 @@ from envwire_service.evaluation.plan import Plan
 
 _T = TypeVar("_T")
 _MAX_TAG_LENGTH = 256
-_SESSION_GONE = (Reason.UNKNOWN_SESSION, Reason.SESSION_EXPIRED, Reason.SESSION_CLOSED)
+# The client counts these as the caller's errors, but no policy brings them about.
+_OUT_OF_REACH = (
+    Reason.UNKNOWN_SESSION,
+    Reason.SESSION_EXPIRED,
+    Reason.SESSION_CLOSED,
+    Reason.UNAUTHENTICATED,
+)
 
 ungrouped_episode = partial(
     RecordedEpisode, group_id="", group_size=0, parent_episode_id="", inherited_steps=0
@@ -81,11 +87,12 @@ class Attempt:
         return self._call(self._episode.state)
 
     def _call(self, request: Callable[[], _T]) -> _T:
-        """Remember an outage, since the policy may swallow it."""
+        """Remember an outage, since the policy may swallow it and play on without the reply."""
         try:
             return self._patience.persist(partial(_ask, request))
         except NoScore as outage:
-            self._outage = outage
+            if not (self._last and self._last.done):
+                self._outage = self._outage or outage
             raise
 
 
@@ -118,7 +125,7 @@ class Player:
         with episode:
             attempt = Attempt(episode, self.plan, self.patience)
             trouble = self._let_play(policy, attempt)
-        if attempt._last and attempt._last.done:
+        if attempt._last and attempt._last.done and not attempt._outage:
             ended = record("truncated" if attempt._last.truncated else "terminated", {}, attempt)
         elif cause := attempt._outage or trouble:
             ended = record("failed", {"failure": str(cause)}, attempt)
@@ -200,7 +207,7 @@ def _ask(request: Callable[[], _T]) -> _T:
     except EnvwireError as error:
         if error.retryable:
             raise Passing("environment", str(error)) from None
-        if isinstance(error, envwire.InfrastructureError) or error.reason in _SESSION_GONE:
+        if isinstance(error, envwire.InfrastructureError) or error.reason in _OUT_OF_REACH:
             raise NoScore("environment", str(error)) from None
         raise
 
