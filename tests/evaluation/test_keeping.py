@@ -29,6 +29,13 @@ def test_a_second_run_plays_only_what_has_no_score(evaluate, endpoint):
     assert len(model.requests) == 2
 
 
+def test_seeds_that_fail_again_do_not_keep_a_second_run_from_the_rest(evaluate, endpoint):
+    flags = ("--concurrency", 1, "--episodes")
+    evaluate(*flags, 12, model=endpoint(*[FINISH, refuses(400)] * 6))
+    scores = evaluate(*flags, 20, model=endpoint(*[refuses(400)] * 6, FINISH)).scores
+    assert (scores["stopped"], scores["scored"], scores["unscored"]) == (None, 14, 6)
+
+
 @pytest.mark.parametrize("lost", [1, 50])
 def test_a_line_that_was_cut_short_is_mended(evaluate, tmp_path, lost):
     evaluate("--episodes", 2)

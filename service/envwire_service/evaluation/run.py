@@ -23,14 +23,18 @@ class Run:
     journal: Journal | None
     stop: threading.Event = field(default_factory=threading.Event)
     _kept_seeds: set[int] = field(default_factory=set)
+    _failed_seeds: set[int] = field(default_factory=set)
 
     def resume(self) -> None:
         """Take over the journal's scored episodes. Those with no score are played again."""
         plan = self.player.plan
         for episode, notes in self.journal.read(plan, self.results.policy) if self.journal else ():
             seed = episode.seed
-            is_planned = seed in plan.seeds and episode.task == plan.task_for(seed)
-            if is_planned and is_scored(episode) and seed not in self._kept_seeds:
+            if seed not in plan.seeds or episode.task != plan.task_for(seed):
+                continue
+            if not is_scored(episode):
+                self._failed_seeds.add(seed)
+            elif seed not in self._kept_seeds:
                 self._kept_seeds.add(seed)
                 self.results.add(episode, notes)
 
@@ -49,9 +53,12 @@ class Run:
             episode, notes = result
             self._keep(episode, notes)
             on_progress()
-            failures_in_a_row = 0 if is_scored(episode) else failures_in_a_row + 1
-            if failures_in_a_row:
+            if is_scored(episode):
+                failures_in_a_row = 0
+            else:
                 self.player.patience.warn(f"no score after {cause_of(episode)}")
+                # A resumed run meets all of its earlier failures first, and must get past them.
+                failures_in_a_row += episode.seed not in self._failed_seeds
             if failures_in_a_row == limit and self.results.finished < len(plan.seeds):
                 self._give_up(f"{limit} episodes in a row had no score")
 
