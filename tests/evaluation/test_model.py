@@ -214,6 +214,14 @@ def test_the_key_goes_to_the_endpoint_and_nowhere_else(evaluate, endpoint, monke
     assert KEY[:10] not in everything
 
 
+def test_a_key_that_is_a_word_is_left_in_the_models_actions(evaluate, endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "placeholder")
+    model = endpoint(calls("pay", '{"note": "placeholder"}'), refuses(400, "not placeholder"))
+    result = evaluate(model=model)
+    assert json.loads(actions(result)[0])["note"] == "placeholder"
+    assert "HTTP 400: not [key]" in result.err
+
+
 def test_a_key_that_cannot_be_sent_is_not_quoted(evaluate, endpoint, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", f"{KEY}\nmore")
     result = evaluate(model=endpoint(FINISH))

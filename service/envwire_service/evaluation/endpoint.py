@@ -19,8 +19,10 @@ from envwire_service.evaluation.replies import Reply, read_reply
 MAX_REPLY_BYTES = 3 << 20
 
 _CONNECT_SECONDS = 10
-# A shorter key is a stand-in such as EMPTY, and hiding it would change the model's words.
+# A shorter key is a stand-in such as EMPTY.
 _MIN_SECRET_LENGTH = 8
+# A shorter key may be a word such as "placeholder", and hiding it would change the model's actions.
+_MIN_UNMISTAKABLE_LENGTH = 16
 _CONTEXT_FULL = re.compile(r"context[ _](length|size|window)|prompt is too long", re.IGNORECASE)
 
 
@@ -58,7 +60,7 @@ class Endpoint:
             try:
                 reply = read_reply(body)
             except ValueError:
-                raise Passing("endpoint", f"no chat completion in {_gist(body)}") from None
+                raise Passing("endpoint", f"no chat completion in {self._gist(body)}") from None
             self._answered_at = time.monotonic()
             return reply
 
@@ -114,14 +116,23 @@ class Endpoint:
             return [self._hide(item) for item in value]
         if not isinstance(value, str):
             return value
-        text = value.encode(errors="replace").decode()
-        return text.replace(self._key, "[key]") if len(self._key) >= _MIN_SECRET_LENGTH else text
+        return self._without_key(value.encode(errors="replace").decode(), _MIN_UNMISTAKABLE_LENGTH)
+
+    def _without_key(self, text: str, min_length: int) -> str:
+        return text.replace(self._key, "[key]") if len(self._key) >= min_length else text
+
+    def _gist(self, body: Any) -> str:
+        for name in ("error", "message", "detail"):
+            if isinstance(body, dict) and body.get(name):
+                body = body[name]
+        text = self._without_key(str(body), _MIN_SECRET_LENGTH)
+        return " ".join(text.split())[:300] or "an empty reply"
 
     def _refusal(
         self, response: requests.Response, body: Any, others_got_through: bool
     ) -> Exception:
         status = response.status_code
-        problem = f"HTTP {status}: {_gist(body)}"
+        problem = f"HTTP {status}: {self._gist(body)}"
         if status == 401:
             # Providers quote a part of the key in this reply.
             advice = "check OPENAI_API_KEY" if self._key else "set OPENAI_API_KEY"
@@ -153,13 +164,6 @@ def _completions_url(base_url: str) -> tuple[str, str]:
     path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
     parts = parts._replace(path=path, fragment="")
     return parts.geturl(), parts._replace(query="").geturl()
-
-
-def _gist(body: Any) -> str:
-    for name in ("error", "message", "detail"):
-        if isinstance(body, dict) and body.get(name):
-            body = body[name]
-    return " ".join(str(body).split())[:300] or "an empty reply"
 
 
 def _pause(response: requests.Response) -> float:
