@@ -24,7 +24,7 @@ from envwire_service.evaluation.playing import Player, Policy
 from envwire_service.evaluation.progress import Display
 from envwire_service.evaluation.results import Results
 from envwire_service.evaluation.run import Run
-from envwire_service.evaluation.workers import stopping_on_signals
+from envwire_service.evaluation.threads import stopping_on_signals
 
 
 @dataclass(frozen=True)

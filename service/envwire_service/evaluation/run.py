@@ -10,7 +10,7 @@ from envwire_service.evaluation.failures import Hopeless
 from envwire_service.evaluation.journal import Journal
 from envwire_service.evaluation.playing import Notes, Player
 from envwire_service.evaluation.results import Results, cause_of
-from envwire_service.evaluation.workers import as_finished
+from envwire_service.evaluation.threads import as_finished
 from envwire_service.report.scores import is_scored
 
 MIN_FAILURES_IN_A_ROW = 5
