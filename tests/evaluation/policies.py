@@ -19,6 +19,10 @@ def crash(episode):
     raise KeyError("oops")
 
 
+def crash_unprintably(episode):
+    raise OSError("no file \udc80")
+
+
 def crash_afterwards(episode):
     episode.step(FINISH)
     episode.step(FINISH)

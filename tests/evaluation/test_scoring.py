@@ -141,6 +141,7 @@ def test_a_policy_that_stops_early_keeps_its_score(evaluate, counter):
     ("name", "source", "cause"),
     [
         ("crash", "policy", "policies.py:"),
+        ("crash_unprintably", "policy", r"no file \udc80"),
         ("peek", "policy", "no attribute 'seed'"),
         ("swallow_an_outage", "environment", "no score after environment: "),
     ],

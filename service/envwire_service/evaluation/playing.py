@@ -163,7 +163,8 @@ class Player:
         except NoScore as failure:
             return failure
         except (Exception, SystemExit) as error:
-            bug = NoScore("policy", describe(error))
+            # Half a surrogate pair, as from a file's name, could not be written to the journal.
+            bug = NoScore("policy", describe(error).encode(errors="backslashreplace").decode())
             if attempt.done:
                 self.patience.warn(f"after the end of an episode, {bug}")
             return bug
