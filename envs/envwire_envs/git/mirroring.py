@@ -12,6 +12,8 @@ from envwire_envs.git.restoring import Stamps, remove, turns
 
 _CHUNK_BYTES = 1 << 20
 _MAX_DEPTH = 100
+# A copy fills in the holes of sparse files, for which the disk limit charged the agent nothing.
+_MAX_HOLE_BYTES = 1 << 20
 
 
 class Uncopyable(Exception):
@@ -35,6 +37,7 @@ class _Mirror:
         self._target = target
         self._untouched = untouched
         self._owner = owner
+        self._hole_bytes = 0
         # Worktrees and local clones hold absolute paths, which would lead a copy to the original.
         self._own_name = os.path.basename(source)
 
@@ -70,9 +73,9 @@ class _Mirror:
             os.lchown(target, *self._owner)
 
     def _leaf(self, source: str, target: str, status: os.stat_result) -> None:
-        is_sparse = status.st_size > 512 * status.st_blocks + _CHUNK_BYTES
-        if status.st_nlink > 1 or is_sparse:
-            raise Uncopyable("a file has two names, or holes")
+        self._hole_bytes += max(0, status.st_size - 512 * status.st_blocks)
+        if status.st_nlink > 1 or self._hole_bytes > _MAX_HOLE_BYTES:
+            raise Uncopyable("a file has two names, or the files have holes")
         if stat.S_ISLNK(status.st_mode):
             destination = os.readlink(source)
             self._check(os.fsencode(destination))

@@ -26,6 +26,11 @@ def inodes(folder):
     return {os.lstat(folder / path).st_ino for path in contents(folder)}
 
 
+def hollow(path, size):
+    with path.open("wb") as file:
+        file.truncate(size)
+
+
 def test_forks_in_a_conflicted_rebase_go_their_own_ways(client):
     original = client.reset("git", task="rebase-feature", seed=3)
     assert "CONFLICT" in git(original, "rebase main")["output"]
@@ -101,10 +106,11 @@ def test_a_workspace_that_a_copy_would_spoil_is_forked_all_the_same(client, setu
     "spoil",
     [
         os.mkfifo,
-        lambda path: path.touch() or os.truncate(path, 64 << 20),
+        lambda path: hollow(path, 64 << 20),
+        lambda path: [hollow(path.with_name(name), 1 << 20) for name in "abc"],
         lambda path: path.write_bytes(b"x" * ((1 << 20) - 3) + b"session-1"),
     ],
-    ids=["a pipe", "holes", "its path across two chunks"],
+    ids=["a pipe", "holes", "small holes that add up", "its path across two chunks"],
 )
 def test_what_cannot_be_copied_is_refused(tmp_path, spoil):
     source, target = tmp_path / "session-1", tmp_path / "session-2"
