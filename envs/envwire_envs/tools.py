@@ -15,7 +15,8 @@ Action: TypeAlias = Mapping[str, Any]
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _MARK = "__envwire_tool__"
-_ARGUMENT_DOC = re.compile(r"^    (\w+): (.*(?:\n {5,}.*)*)", re.MULTILINE)
+_ARGUMENT_DOC = re.compile(r"^    (\w+)(?: \(.*?\))?:(.*(?:\n {5,}.*)*)", re.MULTILINE)
+_NEXT_SECTION = re.compile(r"^\S", re.MULTILINE)
 _RESERVED = ("start", "step", "explain", "truncate", "state", "fork", "interrupt", "close", "tools")
 _JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
 
@@ -45,7 +46,8 @@ class Tool(ABC):
 class _MethodTool(Tool):
     def __init__(self, name: str, method: Callable[..., Any]) -> None:
         _check_signature(name, method)
-        description, _, arguments_doc = (inspect.getdoc(method) or "").partition("\nArgs:\n")
+        description, _, sections = (inspect.getdoc(method) or "").partition("\nArgs:\n")
+        arguments_doc, *_ = _NEXT_SECTION.split(sections)
         docs = {name: " ".join(doc.split()) for name, doc in _ARGUMENT_DOC.findall(arguments_doc)}
         hints = get_type_hints(method, include_extras=True)
         _, *parameters = inspect.signature(method).parameters.values()

@@ -24,7 +24,10 @@ class Kitchen(Episode):
         Args:
             dish: What to cook,
                 by name.
-            heat: How hot.
+            heat (str, optional): How hot.
+
+        Returns:
+            dish: Cooked.
         """
         return Observation(f"{dish} {heat} {extras}")
 
