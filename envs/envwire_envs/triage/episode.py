@@ -50,8 +50,8 @@ class TriageEpisode(Episode):
         }
 
     def start(self) -> Observation:
-        bug = self._bug
-        data = self._data("Investigate the bug, then submit your answer.")
+        bug, task = self._bug, self._setup.task
+        data = self._data(f"Investigate the bug, then submit your answer. {task.description}")
         data["guide"] = self._briefing.guide
         return Observation(
             f"{self._briefing.text}\n\n"

@@ -41,6 +41,13 @@ def test_the_first_observation_shows_a_preview_and_the_allowed_values(client):
     assert "labels: ux\nAllowed assigned_team: web\nAllowed milestone: v9" in first.text
 
 
+@pytest.mark.parametrize("task", Triage.tasks, ids=lambda task: task.id)
+def test_the_first_text_and_data_both_say_what_is_graded(client, task):
+    first = client.reset("triage", task=task.id).observation
+    assert task.description in first.text
+    assert task.description in first.data["feedback"]
+
+
 @pytest.mark.parametrize(
     ("action_type", "flag", "words"),
     [
