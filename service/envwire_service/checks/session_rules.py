@@ -50,6 +50,8 @@ def a_reset_describes_its_session(subject: Subject) -> None:
     first = subject.open(subject.request(episode_id=episode_id))
     state = subject.state(first.session_id)
     task = subject.task
+    # An agent, who is not shown the seed, is not shown the tags either.
+    tags = dict(subject.request().tags) if first.HasField("seed") else {}
     for field, found, expected in (
         ("Reset's episode_id", first.episode_id, episode_id),
         ("Reset's task", first.task, task.id),
@@ -57,7 +59,7 @@ def a_reset_describes_its_session(subject: Subject) -> None:
         ("Reset's environment_version", first.environment_version, subject.environment.version),
         ("State's episode_id", state.episode_id, episode_id),
         ("State's step_count", state.step_count, 0),
-        ("State's tags", dict(state.tags), dict(subject.request().tags)),
+        ("State's tags", dict(state.tags), tags),
     ):
         require(found == expected, f"{field} is {found!r}, and not {expected!r}")
     require(first.observation.text, "the first observation has no text")

@@ -1,4 +1,4 @@
-"""The protocol's rules for what only a trainer may do: seeds, forks and replays."""
+"""The protocol's rules for what only a trainer may do: seeds, groups, forks and replays."""
 
 import zlib
 
@@ -63,17 +63,18 @@ def a_replay_repeats_an_episode_and_finds_a_difference(subject: Subject) -> None
     subject.probe.refused(Reason.DIVERGED, "Replay", request, "a replay of another text")
 
 
-def who_cannot_see_a_seed_cannot_choose_fork_or_replay(subject: Subject) -> None:
+def an_agent_cannot_seed_group_fork_or_replay(subject: Subject) -> None:
     first = subject.open()
     if first.HasField("seed"):
         raise Skipped("this needs an agent's token")
     seeded = subject.request(seed=1)
-    for method, request in (
-        ("Reset", seeded),
-        ("Fork", pb.ForkRequest(session_id=first.session_id, count=1)),
-        ("Replay", pb.ReplayRequest(reset=seeded)),
+    for what, method, request in (
+        ("seed", "Reset", seeded),
+        ("group", "Reset", subject.request(group=pb.Group(id=new_id(), size=1))),
+        ("Fork", "Fork", pb.ForkRequest(session_id=first.session_id, count=1)),
+        ("Replay", "Replay", pb.ReplayRequest(reset=seeded)),
     ):
-        subject.probe.refused(Reason.PERMISSION_DENIED, method, request, f"an agent's {method}")
+        subject.probe.refused(Reason.PERMISSION_DENIED, method, request, f"an agent's {what}")
 
 
 RULES = (
@@ -81,5 +82,5 @@ RULES = (
     too_large_a_seed_is_refused,
     a_fork_applies_once_and_its_copies_are_independent,
     a_replay_repeats_an_episode_and_finds_a_difference,
-    who_cannot_see_a_seed_cannot_choose_fork_or_replay,
+    an_agent_cannot_seed_group_fork_or_replay,
 )

@@ -16,7 +16,7 @@ from tests.service.checks.tamperer import answering, asking, forgiving, tampered
 TRAINER, AGENT = "t" * 32, "a" * 32
 RULES = {rule.__name__: rule for rule in (*server_rules.RULES, *protocol.ENVIRONMENT_RULES)}
 EXPIRY = "an_idle_session_expires"
-AGENTS_RULE = "who_cannot_see_a_seed_cannot_choose_fork_or_replay"
+AGENTS_RULE = "an_agent_cannot_seed_group_fork_or_replay"
 TOKEN_RULE = "a_wrong_token_is_refused_like_none"
 
 
@@ -126,6 +126,8 @@ FAULTS = [
     ("tools_have_flat_schemas", {"ListEnvironments": with_a_union}),
     ("tasks_are_listed_in_pages", {"ListTasks": asking(page_token=None)}),
     ("a_reset_describes_its_session", {"Reset": asking(episode_id=None)}),
+    ("a_reset_describes_its_session", {"State": answering(tags=None)}),
+    ("a_reset_describes_its_session", {"Reset": answering(seed=None)}),
     ("a_bad_reset_is_refused", {"Reset": asking(options_json=None)}),
     ("a_resent_reset_opens_one_session", {"Reset": asking(request_id=None)}),
     ("the_encoding_is_the_one_asked_for", {"Reset": asking(encoding=None)}),
@@ -156,6 +158,13 @@ def test_a_check_fails_when_its_rule_is_broken(guarded, stack, check_one, name, 
     sound, broken = (stack.enter_context(tampered(server.address, each)) for each in ({}, faults))
     assert check_one(name, sound).status == ("passed", "skipped")[name in (EXPIRY, AGENTS_RULE)]
     assert check_one(name, broken).status == "failed"
+
+
+def test_a_server_that_lets_an_agent_declare_a_group_fails(guarded, stack, check_one, monkeypatch):
+    lax = stack.enter_context(tampered(guarded().address, {"Reset": asking(group=None)}))
+    monkeypatch.setenv("ENVWIRE_TOKEN", AGENT)
+    outcome = check_one(AGENTS_RULE, lax)
+    assert (outcome.status, "group" in outcome.detail) == ("failed", True)
 
 
 def test_every_check_has_been_seen_to_fail():
