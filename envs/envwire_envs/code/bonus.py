@@ -3,15 +3,15 @@
 import math
 from dataclasses import dataclass
 
+from envwire_envs.defaults import TOOL_CALL_BONUS
 from envwire_envs.failures import DataError
 
-PER_CALL = 0.005
 MAX_CALLS = 4
 
 
 @dataclass(frozen=True, slots=True)
 class ToolCallBonus:
-    per_call: float = PER_CALL
+    per_call: float = TOOL_CALL_BONUS
     max_calls: int = MAX_CALLS
 
     def __post_init__(self) -> None:

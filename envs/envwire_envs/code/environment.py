@@ -15,6 +15,7 @@ from envwire_envs.code.local import LocalBackend
 from envwire_envs.code.messages import to_response
 from envwire_envs.code.problems import load_problems
 from envwire_envs.contract import Environment, Setup, Task
+from envwire_envs.defaults import CODE_MAX_STEPS, TOOL_CALL_BONUS
 from envwire_envs.failures import DataError
 from envwire_envs.sandbox import Level
 
@@ -49,8 +50,8 @@ class Code(Environment):
         sandbox_url: str | None = None,
         sandbox_level: Level | None = None,
         workers: int | None = None,
-        max_steps: int = 8,
-        tool_call_bonus: float = bonus.PER_CALL,
+        max_steps: int = CODE_MAX_STEPS,
+        tool_call_bonus: float = TOOL_CALL_BONUS,
         max_rewarded_tool_calls: int = bonus.MAX_CALLS,
     ) -> None:
         if max_steps < 1:

@@ -16,6 +16,7 @@ from envwire_envs.code.grader import Grader
 from envwire_envs.code.local import LocalBackend
 from envwire_envs.code.remote import RemoteBackend
 from envwire_envs.code.verdicts import CaseResult, Grade, Verdict
+from envwire_envs.defaults import TOOL_CALL_BONUS
 from envwire_envs.failures import DataError, Unavailable
 from envwire_envs.sandbox import Level
 
@@ -71,7 +72,7 @@ def compute_reward(
     options = {key: value for key, value in kwargs.items() if value is not None}
     per_call = options.get("tool_call_bonus_per_call", options.get("tool_call_reward"))
     rule = bonus.ToolCallBonus(
-        float(bonus.PER_CALL if per_call is None else per_call),
+        float(TOOL_CALL_BONUS if per_call is None else per_call),
         int(options.get("max_rewarded_tool_calls", bonus.MAX_CALLS)),
     )
     metadata = _assess(solution_str, ground_truth, extra_info or {}, options)

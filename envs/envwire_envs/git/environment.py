@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from envwire_envs.contract import Environment, Setup, Task
+from envwire_envs.defaults import GIT_MAX_SESSIONS
 from envwire_envs.failures import DataError, Unavailable
 from envwire_envs.git.catalogue import Catalogue
 from envwire_envs.git.depot import Depot
@@ -22,7 +23,6 @@ from envwire_envs.sandbox import Command, Level, Limits, Sandbox
 
 # Raise this with any change to what a seed gives or an end state earns.
 REVISION = 1
-MAX_SESSIONS = 64
 
 _WORKERS = 16
 _EMPTY = Task(
@@ -60,7 +60,7 @@ class Git(Environment):
         repos: str | PathLike[str] | None = None,
         gitea: Gitea | None = None,
         sandbox_level: Level | None = None,
-        max_sessions: int = MAX_SESSIONS,
+        max_sessions: int = GIT_MAX_SESSIONS,
         limits: Limits = LIMITS,
     ) -> None:
         if not shutil.which("git"):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from envwire_envs import DataError, Environment, Unavailable
+from envwire_envs import DataError, Environment, Unavailable, defaults
 from envwire_envs.sandbox import Level
 from envwire_envs.text_files import open_text
 from envwire_envs.triage import Triage
@@ -33,7 +33,7 @@ built_in_settings = together(
     path_setting("--git-tasks", "FILE", "Serve these git tasks (JSON Lines) too."),
     setting(
         "--git-max-sessions",
-        default=64,
+        default=defaults.GIT_MAX_SESSIONS,
         type=click.IntRange(1),
         metavar="N",
         help="Refuse git episodes beyond this many. Each has a workspace on disk.",
@@ -47,14 +47,14 @@ built_in_settings = together(
     path_setting("--code-problems", "FILE", "Serve these problems in place of the built-in ones."),
     setting(
         "--code-max-steps",
-        default=8,
+        default=defaults.CODE_MAX_STEPS,
         type=click.IntRange(1, 1000),
         metavar="N",
         help="The steps in a code episode, with the submission.",
     ),
     setting(
         "--tool-call-bonus",
-        default=0.005,
+        default=defaults.TOOL_CALL_BONUS,
         type=click.FloatRange(0),
         callback=finite,
         metavar="REWARD",
