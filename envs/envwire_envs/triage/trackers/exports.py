@@ -24,7 +24,11 @@ _START = 1 << 18
 _JSON = re.compile(r"\s*(?:\{|\[\s*(?:[\[{\]]|$))")
 _WRAPPED_JSON = re.compile(r"\s*(?:```|//|/\*|#).*\n\s*[\[{]\s*[\[{\"]")
 _XML = re.compile(r"\s*<[?!a-zA-Z]")
-_ENVELOPES = ("issues", "bugs", "items", "nodes", "edges", "node", "data", "repository", "search")
+# PowerShell wraps an array in `value`.
+_ENVELOPES = (
+    *("issues", "bugs", "items", "nodes", "edges", "node"),
+    *("data", "repository", "search", "value"),
+)
 
 
 @dataclass
@@ -82,11 +86,11 @@ def _unwrap(place: str, envelope: str, record: Any, columns: Columns) -> Iterato
         yield Row(place, columns.layout(()), (), "not a JSON object")
         return
     # An envelope may have a name or a title of its own, but no description or priority.
-    if record.keys().isdisjoint(("priority", "body", "fields", "summary", "number", "labels")):
-        for name in _ENVELOPES:
-            if isinstance(record.get(name), list | dict):
-                yield from _unwrap(place, name, record[name], columns)
-                return
+    if record.keys().isdisjoint(("body", "fields", "summary", "number")):
+        name = next((n for n in _ENVELOPES if isinstance(record.get(n), list | dict)), None)
+        if name and not columns.layout(tuple(record)).fields.keys() & {"priority", "labels"}:
+            yield from _unwrap(place, name, record[name], columns)
+            return
     if isinstance(fields := record.get("fields"), dict):
         record = record | fields
     yield _row(

@@ -48,10 +48,13 @@ def _find_header(path: Path, start: str, columns: Columns) -> tuple[str, int, La
     found = []
     for separator in _SEPARATORS:
         reader = csv.reader(StringIO(start), delimiter=separator, skipinitialspace=True)
-        above = 0
-        for cells in islice(reader, MAX_ROWS_ABOVE_HEADER + 1):
-            found.append((separator, above, columns.layout(tuple(cells))))
-            above = reader.line_num
+        above = filled = 0
+        for cells in reader:
+            if cells:
+                found.append((separator, above, columns.layout(tuple(cells))))
+            above, filled = reader.line_num, filled + any(cells)
+            if filled > MAX_ROWS_ABOVE_HEADER:
+                break
     best = max(found, key=lambda each: (_fit(each[2]), -each[1], len(each[2].names)))
     if "title" not in best[2].fields:
         _, above, widest = max(found, key=lambda each: (len(each[2].names), -each[1]))
@@ -60,7 +63,8 @@ def _find_header(path: Path, start: str, columns: Columns) -> tuple[str, int, La
             f"{path}, line {above + 1}: not JSON or XML, and no column holds a title among"
             f" {names!r:.300}; name it with `envwire bugs import --column title=NAME`"
         )
-    return best
+    # The best may be a later page's, and the rows of the pages before it are bugs too.
+    return next(each for each in found if each is best or _is_like(each[2], best[2]))
 
 
 def _fit(layout: Layout) -> tuple[bool, int]:
@@ -69,11 +73,21 @@ def _fit(layout: Layout) -> tuple[bool, int]:
 
 def _as_header(cells: list[str], last: Layout, columns: Columns) -> Layout | None:
     """Recognise a header. Each of Jira's pages has its own, with as many columns as it needs."""
-    if _bare(cells[0]) != _bare(last.names[0]):
+    title = last.names[last.fields["title"][0]]
+    if title not in cells and _bare(cells[0]) != _bare(title):
         return None
     layout = columns.layout(tuple(cells))
-    is_header = "title" in layout.fields and 2 * len(layout.fields) > len(last.fields)
-    return layout if is_header else None
+    return layout if _is_like(layout, last) else None
+
+
+def _is_like(layout: Layout, header: Layout) -> bool:
+    """Tell whether it calls the title what the header does, and has more than a row might."""
+    has_enough = "priority" in layout.fields or 2 * len(layout.fields) > len(header.fields) + 1
+    return has_enough and _title_name(layout) == _title_name(header)
+
+
+def _title_name(layout: Layout) -> list[str]:
+    return [_bare(layout.names[at]) for at in layout.fields.get("title", ())[:1]]
 
 
 def _bare(cell: str) -> str:

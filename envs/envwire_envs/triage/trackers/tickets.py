@@ -1,6 +1,7 @@
 """One row's fields as text, whether its cells are a table's or a REST interface's."""
 
 import ast
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,13 +18,15 @@ from envwire_envs.triage.trackers.wording import one_line, tidy, words
 _EMPTY = frozenset(("", "-", "--", "---", "none", "null", "nan", "n/a", "unspecified", "untriaged"))
 _VALUE_KEYS = ("name", "title", "value", "key", "number", "id")
 _PERSON_KEYS = ("login", "name", "displayName", "real_name", "nick", "username", "accountId")
+_COMMENT_KEYS = ("body", "text", "raw_text", "content", "comment", "message")
 _LIST_KEYS = ("nodes", "edges", "node", "comments")
-_PRINTED = ("[]", "['", '["', "[{", "{'")
+_PRINTED = ("[]", "['", '["', "[{", "{'", '{"')
 _MAX_PRINTED = 100_000
 _SEPARATORS = re.compile(r"[,;\n]")
 _WHOLE_NUMBER = re.compile(r"(\d{1,3}(?:[,. \u202f]\d{3})+|\d+)(?:\.0+)?")
 _JIRA_COMMENT = re.compile(
-    r"(\d[^;\n]{4,30}\d:\d\d[^;\n]{0,12});([^;\n]*);(.*?)(?:;;;)?", re.DOTALL
+    r"((?:[A-Z][a-z]{2} )?\d[^;\n]{4,30}\d:\d\d[^;\n]{0,12});(?! )([^;\n]*);(.*?)(?:;;;)?",
+    re.DOTALL,
 )
 _MONTHS = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _JIRA_TIME = re.compile(rf"(\d+)/({_MONTHS})/(\d+) (\d+):(\d+)(?: ([AP]M))?")
@@ -91,7 +94,7 @@ def read_ticket(row: Row, sorter: Labels) -> Ticket:
     comments = _comments(values("comments"))
     if tracker == "Bugzilla" and comments and body in ("", comments[0][1]):
         body = comments.pop(0)[1]
-    by_people = [text for author, text in comments if not any(map(_BOT.search, author))]
+    by_people = [(author, text) for author, text in comments if not any(map(_BOT.search, author))]
     authors = _people(values("author"))
     return Ticket(
         id=next(map(_whole, texts("id")), ""),
@@ -104,7 +107,7 @@ def read_ticket(row: Row, sorter: Labels) -> Ticket:
         labels=labels[Kind.ORDINARY],
         teams=texts("team", split=tracker == "plain") or labels[Kind.TEAM],
         milestones=texts("milestone", split=tracker == "plain"),
-        comments=list(filter(None, by_people)),
+        comments=[text for _, text in by_people if text],
         bot_comments=len(comments) - len(by_people),
         links=[
             link
@@ -118,7 +121,7 @@ def read_ticket(row: Row, sorter: Labels) -> Ticket:
             if value and (found := _names(value))
         ],
         trace="\n\n".join(filter(None, map(_prose, _items(values("trace"))))),
-        people=[*authors, *_people(values("people")), *(who for who, _ in comments if who)],
+        people=[*authors, *_people(values("people")), *(who for who, _ in by_people if who)],
     )
 
 
@@ -147,8 +150,10 @@ def _names(value: Any, split: bool = False) -> list[str]:
 
 
 def _unprinted(value: Any) -> Any:
-    """Read back a list or an object that pandas printed into a cell."""
+    """Read back a list or an object that was printed into a cell, as Python or as JSON."""
     if isinstance(value, str) and value.startswith(_PRINTED) and len(value) <= _MAX_PRINTED:
+        with suppress(ValueError):
+            return json.loads(value)
         with suppress(ValueError, SyntaxError, TypeError, MemoryError):
             return ast.literal_eval(value)
     return value
@@ -186,10 +191,12 @@ def _comments(values: list[Any]) -> list[tuple[Person, str]]:
     """Read each comment after its author, oldest first. A bare number is only their count."""
     comments: list[tuple[Person, str]] = []
     times = []
+    # A comment may be JSON that someone pasted; only a list of records stands for several.
+    values = [_unprinted(v) if isinstance(v, str) and v[:2] in ("[{", "[]") else v for v in values]
     for item in _items(values):
         if isinstance(item, dict):
             author = _people(_first(item, ("author", "user", "creator")))
-            text = _prose(_first(item, ("body", "text", "raw_text")))
+            text = _prose(_first(item, _COMMENT_KEYS))
             if text or author:
                 comments.append((author[0] if author else (), text))
         elif isinstance(item, str) and not _whole(text := tidy(item)).isdigit() and text:

@@ -72,6 +72,7 @@ def test_how_an_export_was_saved_changes_nothing(load, name, save):
     [
         lambda rows: table(rows, delimiter=";"),
         lambda rows: table(rows, delimiter="\t", quoting=csv.QUOTE_ALL),
+        lambda rows: table([[], ["", ""]] * 40 + rows),
         lambda rows: "sep=|\n" + table(rows, delimiter="|"),
         lambda rows: table([["Summary"], ["Title", "Open bugs; all"], [], *rows]),
         lambda rows: table([[f" {cell.upper()} " for cell in rows[0]], *rows[1:]]),
@@ -102,11 +103,39 @@ def test_only_a_large_import_needs_a_temporary_folder(load, monkeypatch, tmp_pat
     assert load(EXPORTS["jira.csv"])[0] == bugs
 
 
-def test_a_table_that_pandas_made_of_githubs_records_is_read(load):
-    issues = json.loads(EXPORTS["gh.json"])
-    names = ["number", "title", "author", "milestone", "labels"]
-    (crash, _), _ = load(table([names, *(map(issue.get, names) for issue in issues)]))
-    assert crash.answer == Answer("P0", ("crash", "data-loss"), "Editor", "3.9")
+@pytest.mark.parametrize("show", [repr, json.dumps])
+def test_a_table_with_githubs_records_printed_in_its_cells_is_read(load, show):
+    issue = json.loads(EXPORTS["gh.json"])[0]
+    issue["labels"][0]["description"] = None
+    cells = [show(v) if isinstance(v, list | dict) else v for v in issue.values()]
+    assert load(table([issue, cells]))[0] == load([issue])[0]
+
+
+def test_a_comments_date_and_author_are_told_from_its_text(one_bug):
+    prose = "3 crashes by 10:30; none since; odd"
+    assert one_bug(comments=["Nov 4, 2025 1:11 PM;xyzzy;Seen", prose]).comments == ("Seen", prose)
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        "Summary,Priority,Labels,Component/s\nTwo,Minor,x,y\n",
+        "Priority,Summary\nMinor,Two\n",
+    ],
+)
+def test_a_later_page_with_other_columns_loses_no_row(load, second):
+    bugs, _ = load(f"Summary,Priority\nOne,Major\n{second}")
+    assert [(bug.title, bug.answer.priority) for bug in bugs] == [("One", "P2"), ("Two", "P3")]
+
+
+def test_a_row_with_cells_like_column_names_is_not_a_header(load):
+    bugs, _ = load(",Title,Priority,Type,Team\n,Text,High,Bug,Platform\n,Two,Low,Bug,Platform\n")
+    assert [bug.title for bug in bugs] == ["Text", "Two"]
+
+
+def test_a_bug_with_a_field_named_like_an_envelope_is_a_bug(load):
+    (bug,), _ = load([{"Title": "One", "Priority": "High", "items": []}])
+    assert bug.title == "One"
 
 
 def test_each_of_jiras_joined_pages_is_read_by_its_own_header(load):
@@ -124,6 +153,7 @@ def test_each_of_jiras_joined_pages_is_read_by_its_own_header(load):
         lambda issues: "\n".join(map(json.dumps, issues)),
         lambda issues: "".join(json.dumps({"issues": [issue]}, indent=1) for issue in issues),
         lambda issues: [issues[:1], issues[1:]],
+        lambda issues: {"value": issues, "Count": 2},
         lambda issues: {"data": {"repository": {"issues": {"nodes": issues}}}},
     ],
 )
