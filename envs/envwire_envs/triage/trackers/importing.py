@@ -132,7 +132,7 @@ class Import:
             ticket.id = _digest(ticket.title, ticket.body)
         self._titles[source.tracker].setdefault(ticket.id, ticket.title)
         if self._people:
-            self._people.meet(ticket.people)
+            self._people.meet(ticket.people, ticket.title)
         source.count(ticket, row.place)
         self._spool.add(Waiting(len(self._sources) - 1, row.place, ticket))
 

@@ -53,6 +53,10 @@ class Labels:
 
 
 def states_urgency(tag: str) -> bool:
+    """Judge a tag in a title, where `Severity filter` is a topic."""
+    first, _, rest = tag.lower().partition(" ")
+    if first in SEVERITY_WORDS and rest.isalpha():
+        return rest in LEVELS
     return _kind(tag) is not Kind.ORDINARY
 
 

@@ -50,7 +50,8 @@ _FIELD = re.compile(
 )
 _TECHNICAL = re.compile(
     r"\b(?:(?:thread|process|task|job|log|rule|css|ha[sd]|takes?) (?:priority|severity)"
-    r"|priority (?:queue|inversion|class|order|over|thread|process))"
+    r"|priority (?:queue|inversion|class|order|over|thread|process)"
+    r"|(?:ad|ads|pop ?up|content|script|tracker|cookie) blockers?\b)"
 )
 _GIVES_LEVEL = re.compile(
     rf"\b(?:{_URGENT}(?: \S+){{0,4}}? {_LEVEL}|{_LEVEL} {_URGENT}|(?:is|s|as|a) (?:blocker|p[0-5])"
@@ -73,11 +74,14 @@ _CODE_NAME = re.compile(r"(?<![\w/.-])P[0-5](?![\w/-]|\.\w)")
 _TEAM_MENTION = re.compile(r"(?<!\S)@[\w-]+/([\w-]+)")
 _COMMAND = re.compile(r"\s*(?:/(?:remove-)?|@[\w-]+:? +(?=label|modify))([a-z]+) ")
 _FIELD_LINE = re.compile(r"([^:\uff1a=|]{1,60})(?:[:\uff1a=|]|\s[-\u2013]\s)(.*)")
+_CODE_LINE = re.compile(r"^(?: {4}|\t)(?!\s*[-*])|^[^:]*=|[,;{(]\s*$")
+_HEADING = re.compile(r"\s*(?:#|\*\S|__|h\d\.)")
 _DECORATION = re.compile(r"^[\W\d_]*(?:h\d\.)?")
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?=\s)")
 _TITLE_TAG = re.compile(
-    r"[\[(\u3010]([^\[\]()\u3010\u3011]{1,40})[\])\u3011]:?"
-    r"|^([^:|\[(]{1,24}?)(?::|\s[-|\u2013\u2014]\s)|\s[-|\u2013\u2014]\s([^-|]{1,24})$|^(P[0-5])\s"
+    r"(?:[\[\u3010]|\((?<!\w\())([^\[\]()\u3010\u3011]{1,40})[\])\u3011]:?"
+    r"|^([^:|\[(]{1,24}?)(?::|\s[-|\u2013\u2014]\s)|\s[-|\u2013\u2014]\s([^-|]{1,24})$"
+    r"|^(P[0-5]|URGENT|BLOCKER)\s|^(\w{1,10})!+"
 )
 _VERSION = re.compile(r"(?<![\d.])\d+(?:\.\d+)+")
 
@@ -138,8 +142,8 @@ class Secrets:
             found = words(line)
             if self._is_harmless(found):
                 kept.append(line)
-            elif _is_heading(line):
-                resume = _end_of_value(lines, number + 1)
+            elif end := self._end_of_section(lines, number):
+                resume = end
                 self.hidden += 1
             elif self._is_field(line):
                 self.hidden += 1
@@ -151,6 +155,24 @@ class Secrets:
                     kept.append(line if safe == sentences else "".join(safe).strip())
         return "\n".join(kept)
 
+    def _end_of_section(self, lines: list[str], at: int) -> int:
+        """Find the end of an issue form's section for a part of the answer, or give 0."""
+        line = lines[at]
+        field = len(line) <= 60 and _FIELD.fullmatch(" ".join(words(_DECORATION.sub("", line))))
+        if not field or line.rstrip().endswith((",", ";")):
+            return 0
+        end = _end_of_value(lines, at + 1)
+        is_marked = bool(_HEADING.match(line)) or ":" in line
+        tells = self._is_answer(field, " ".join(lines[at + 1 : end]))
+        if field[1]:
+            # A bare "Priority" may be an item in a list.
+            return end if is_marked or tells else 0
+        # "Component" asks for the answer, in whatever words; "Components" may be any heading.
+        return end if is_marked and (tells or not field[0].endswith("s")) else 0
+
+    def _is_answer(self, field: re.Match[str], value: str) -> bool:
+        return self._is_named_in(value) or bool(field[1] and not LEVELS.isdisjoint(words(value)))
+
     def _is_field(self, line: str) -> bool:
         """Tell whether it is a line like `**Priority:** High` or `/area docs`."""
         if (command := _COMMAND.match(line)) and command[1] in _COMMANDS:
@@ -158,7 +180,7 @@ class Secrets:
         parts = _FIELD_LINE.match(_DECORATION.sub("", line))
         if not parts or not (field := _FIELD.fullmatch(" ".join(words(parts[1])))):
             return False
-        return bool(field[1]) or self._is_named_in(parts[2])
+        return bool(field[1] and not _CODE_LINE.search(line)) or self._is_answer(field, parts[2])
 
     def _tells(self, sentence: str, is_comment: bool) -> bool:
         found = words(sentence)
@@ -200,9 +222,3 @@ def _end_of_value(lines: list[str], at: int) -> int:
         at += 1
     is_value = at == start < len(lines) and len(lines[at]) <= 80 and not lines[at].startswith("#")
     return at + is_value
-
-
-def _is_heading(line: str) -> bool:
-    """Tell whether the line is only a field's name. A label's or a team's must be marked up."""
-    field = len(line) <= 60 and _FIELD.fullmatch(" ".join(words(_DECORATION.sub("", line))))
-    return bool(field and (field[1] or line.startswith(("#", "*", "h"))))

@@ -1,6 +1,7 @@
 """Replaces e-mail addresses and people's names with pseudonyms."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property, lru_cache
 from hashlib import blake2b
@@ -13,25 +14,45 @@ _ROLES = word_set(
     "admin administrator anonymous bot build default former ghost github guest jira nobody none"
     " root support system team test tester the unassigned unknown user"
 )
+_ALSO_WORDS = word_set(
+    "android apple april august baker bell best bill black blue brown bush cache case chase chip"
+    " chrome client cloud code cook core cross dash data day dev docker drew driver early edge"
+    " field file fox frank free gold good grace grant gray green grey guy hall hand hill hope hunt"
+    " jack java june just key king lane last light link linux little long love low mail main major"
+    " man march mark master max may miles min mobile more node page park patch ping pool port post"
+    " power price python ray read real red release rich rose ruby rust security server service"
+    " shell short small smart son spring stack star still stone store street strong sun swift"
+    " walker wall ward watch web west white will windows wood young"
+)
+_TITLES_PER_USE = 1000
+_FEWEST_USES = 3
 _NOT_PEOPLE = word_set(
     "override test before after deprecated inject autowired bean component nullable param"
     " return returns throws import media property dataclass classmethod staticmethod latest next"
 )
-_FILE_TYPE = r"(?:png|jpe?g|gif|svg|webp|jsm?|[cm]js|tsx?|css|html|json|service)\b"
+_FILE_TYPE = r"(?:png|jpe?g|gif|svg|webp|jsm?|[cm]js|tsx?|css|html|json|service|java|cpp)\b"
 _ADDRESS = re.compile(
     rf"(?<![\w.+%-])(?!git@)[\w.+%'-]{{1,64}}+@(?:[\w-]{{1,63}}\.){{1,8}}(?!{_FILE_TYPE})"
     r"[^\W\d_]{2,24}\b(?!\.\w)"
 )
-_MENTION = re.compile(r"@(?<![\w`./@]@)(?<!<!-- @)([A-Za-z][\w-]*+(?:\.[\w-]+)*+)(?![/(@])")
+_MENTION = re.compile(
+    r"@(?<![\w`./@]@)(?<!<!-- @)([A-Za-z][\w-]*+(?:\.[\w-]+)*+)"
+    r"(?![/(@\[]|://| ?=|\n\s*+(?:public|private|protected|class|def|static|final|void) )"
+)
 # Each has the text that must be present, and a pattern whose group is a name.
 _MARKED = (
     ("(In reply to ", re.compile(r"\(In reply to ([^\n]{1,200}?) from comment")),
-    ("[~", re.compile(r"\[~(?:accountid:)?([^\]\n]{1,128})\]")),
-    ("[:", re.compile(r"\[::?([\w.-]{2,40})\]")),
+    # After a name or a bracket these are subscripts, as in `rows[~seen]` and `params[:id]`.
+    ("[~", re.compile(r"(?<![A-Za-z\d_)])\[~(?:accountid:)?([^\]\n]{1,128})\]")),
+    ("[:", re.compile(r"(?<![\w\])\[])\[::?([A-Za-z][\w.-]{1,39})\]")),
+    ("%40", re.compile(r"(?<![\w.+-])([\w.+-]{1,64}%40(?:[\w-]{1,63}\.){1,8}[A-Za-z]{2,24})\b")),
     (" [at] ", re.compile(r"(?<![\w.+-])([\w.+-]{1,64} \[at\] [\w-]+(?:\.[\w-]+)+)")),
     ("/home/", re.compile(r"(?<![\w.])/home/([\w.-]+)")),
-    ("Users", re.compile(r"[/\\]Users[/\\]+([\w.-]+)")),
+    ("/Users/", re.compile(r"/Users/([\w.-]+)")),
+    (":\\", re.compile(r":\\+(?i:users)\\+([\w.-]+(?:(?: [\w.-]+){1,2}(?=\\))?)")),
 )
+_GREETING = re.compile(r"(?i:\b(?:hi|hello|hey|dear|thanks|thank you|regards|cheers|cc|ask))\W+\Z")
+_IN_IDENTIFIER = re.compile(r"(?<=\w[._])|[^\W_]++(?:[(_]|\.\w)")
 _RUN = re.compile(r"[^\W_]+")
 _ASIDE = re.compile(r"(?<=\w)\s*[\[(].*")
 
@@ -42,15 +63,22 @@ class People:
     def __init__(self) -> None:
         self._main_names: dict[str, str] = {}
         self._first_words: set[str] = set()
+        self._titles = 0
+        self._title_words: Counter[str] = Counter()
 
-    def meet(self, people: Iterable[Person]) -> None:
+    def meet(self, people: Iterable[Person], title: str) -> None:
+        """Take one bug's people. Its title shows which words are ordinary in this project."""
+        title_words = set(words(title))
         for person in people:
             names = list(filter(None, map(_key, person)))
+            title_words.difference_update(*map(str.split, names))
             main = next(filter(None, map(self._main_names.get, names)), min(names, default=""))
             for name in names:
                 self._main_names.setdefault(name, main)
                 if not name.isalpha() and len(name) > 4:
                     self._first_words.add(name.partition(" ")[0])
+        self._titles += 1
+        self._title_words.update(title_words)
 
     def pseudonym(self, name: str) -> str:
         # Numbering people as they come would give away the order of an export sorted by priority.
@@ -92,9 +120,23 @@ class People:
                     yield runs[at].start(), runs[free - 1].end(), name
                     break
             else:
-                # A person called Mark or Will is not the verb.
-                if (name := short_names.get(word, "")) and (" " not in name or runs[at][0] != word):
+                if (name := short_names.get(word, "")) and self._is_person(runs[at], name):
                     yield runs[at].start(), runs[at].end(), name
+
+    def _is_person(self, run: re.Match[str], name: str) -> bool:
+        """Tell whether one word of a name stands for the person: "Will it load?" does not."""
+        text, word, start = run.string, run[0].lower(), run.start()
+        is_part = " " in name
+        if is_part and (run[0].islower() or _IN_IDENTIFIER.match(text, start)):
+            return False
+        uses = max(_FEWEST_USES, self._titles / _TITLES_PER_USE)
+        if word not in _ALSO_WORDS and self._title_words[word] < uses:
+            return True
+        begins_line = text[start - 1 : start] in ("", "\n")
+        is_addressed = begins_line and text[run.end() : run.end() + 1] in ("", ",")
+        return run[0].istitle() and bool(
+            is_addressed or _GREETING.search(text, max(start - 20, 0), start)
+        )
 
     def _mask_group(self, found: re.Match[str]) -> str:
         text = found.string
@@ -129,4 +171,4 @@ def short_names(people: Iterable[Person]) -> dict[str, str]:
 def _key(name: str) -> str:
     """Simplify a name, or give "" if it is no one's."""
     key = " ".join(words(_ASIDE.sub("", name[:200])))
-    return "" if key in _ROLES or key.replace(" ", "").isdigit() else key
+    return "" if _ROLES.issuperset(key.split()) or key.replace(" ", "").isdigit() else key

@@ -18,7 +18,8 @@ _FRAMES = (
     r"[^\s@]*@\S+:\d+:\d+[ \t]*",  # Firefox, Safari
     r"[^\s(]++\(.*+\n[ \t]+\S+\.go:\d+.*",  # Go
 )
-_FRAME = rf"[ \t>]*+{_LOGGED}(?:{'|'.join(_FRAMES)})$"
+# Atomic, or a long line with no frame after it is matched again in every possible way.
+_FRAME = rf"(?>[ \t>]*+{_LOGGED}(?:{'|'.join(_FRAMES)})$)"
 _BETWEEN = r"[ \t>]*+(?:Caused by: |Suppressed: |\.\.\. \d+ (?:more|common)).*"
 _HEADING = r"(?=.{0,300}?(?:Exception|Error|panic|goroutine \d|backtrace))(?!```|\{).{1,300}\n"
 _PYTHON = (

@@ -18,12 +18,16 @@ ANSWER = {"component": "iOS", "labels": ["regression"], "milestone": "Release 3.
         "| Priority | High |",
         "### Priority\n\nHigh",
         "h3. Component\niOS",
+        "### Area\n\nThe iPhone app",
         "### Priority\n- [x] High\n- [ ] Low",
         "Component/s: iOS",
         "Fix Version: Release 3.9",
         "<!-- @extra_labels: regression -->",
         "/priority important-soon",
         "/area ios",
+        "Priority\nHigh",
+        "priority=high",
+        "    Priority: High,",
         "This is a high priority for us.",
     ],
 )
@@ -66,11 +70,25 @@ def test_a_note_of_triage_is_hidden_and_the_rest_of_its_comment_stays(one_bug, n
         "Labels: none are drawn",
         "```\npriority: 10\n```",
         "It worked in 3.9.1 and 13.9.",
+        "It goes away without my ad blocker.",
     ],
 )
 def test_evidence_stays(one_bug, evidence):
     bug = one_bug(body=evidence, comments=[evidence], **ANSWER)
     assert bug.body == bug.comments[0] == evidence
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "Broken filters:\n* Labels\n* Status\n* Priority\n* Owner",
+        "### Components\nThe button and the menu",
+        "new Job(\n  priority,\n  name)",
+        'priority = heap.pop()\n  "severity": "ERROR",\n    priority: number',
+    ],
+)
+def test_lists_and_code_in_a_body_are_not_taken_for_fields(one_bug, body):
+    assert one_bug(body=body, **ANSWER).body == body
 
 
 def test_comments_do_not_name_the_version_that_has_the_fix(one_bug):
@@ -79,11 +97,24 @@ def test_comments_do_not_name_the_version_that_has_the_fix(one_bug):
 
 @pytest.mark.parametrize(
     "title",
-    ["[P1] {}", "URGENT: {}", "{} (High priority)", "{} - P1", "[Release 3.9][sev2] {}", "P1 {}"],
+    [
+        "[P1] {}",
+        "URGENT: {}",
+        "{} (High priority)",
+        "{} - P1",
+        "[Release 3.9][sev2] {}",
+        "P1 {}",
+        "Urgent!! {}",
+    ],
 )
 def test_a_title_loses_only_its_telling_tags(one_bug, title):
-    plain = "[iOS] High load: f(1) fails"
+    plain = "[iOS] High load: f(p1) fails"
     assert one_bug(title=title.format(plain), **ANSWER).title == plain
+
+
+def test_a_title_about_severity_keeps_its_topic(one_bug):
+    title = "Severity filter: empty"
+    assert one_bug(title=f"{title} [Severity major]").title == title
 
 
 def test_a_related_bugs_title_loses_them_too(load):
@@ -111,6 +142,12 @@ def test_a_stack_trace_moves_behind_the_logs(one_bug, trace, around):
     bug = one_bug(body=text, comments=[text])
     assert bug.body == bug.comments[0] == f"It crashes:\n{MARK}\n\nAt home (twice)."
     assert bug.stack_trace == trace
+
+
+@pytest.mark.parametrize("start", ["at a:", "#1 0x", "1 a 0x"])
+def test_a_very_long_line_like_a_frame_is_read_once(start):
+    text = f"It says\n{start}{'1' * 1_000_000}\nand stops."
+    assert split_traces(text) == (text, [])
 
 
 @given(st.lists(st.sampled_from(["at a.B.c(B.java:1)", "An Error", "at home", "", "#1 is bad"])))
@@ -145,9 +182,44 @@ def test_strangers_are_masked_in_every_field(one_bug):
     assert "example.invalid" not in str(bug)
 
 
-def test_code_is_not_taken_for_people(one_bug):
-    code = "@Override `@Foo` @babel/core react@18.2.0 a@2x.png git@example.invalid\n```\n@app\n```"
-    assert one_bug(body=code).body == code
+@pytest.mark.parametrize(
+    "text",
+    ["?who=plugh%40example.invalid&x", r"c:\users\Given Plugh\a.txt", r"C:\\Users\\plugh\\a"],
+)
+def test_names_in_links_and_paths_are_masked(one_bug, text):
+    assert "plugh" not in one_bug(body=text).body.lower()
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "@Override `@Foo` @babel/core react@18.2.0 a@2x.png git@example.invalid\n```\n@app\n```",
+        "text[:10] + text[::-1] + params[:id] + rows[~seen] + [[:alpha]]",
+        "@Transactional\npublic void f() {}\n@total = 0",
+        "@chrome://browser/a.js:1:2",
+        r"App\Users\Controller",
+        "at app.Family.load(Family.java:1)",
+    ],
+)
+def test_code_is_not_taken_for_people(one_bug, code):
+    assert one_bug(body=code, reporter=REPORTER).body == code
+
+
+def test_a_name_that_is_an_ordinary_word_is_masked_only_where_it_is_addressed(one_bug):
+    text = "Will the server load a Long? Test user cannot.\n{0}, see this. Thanks, {0}."
+    bug = one_bug(body=text.format("Will"), reporter="Will Long", cc=["server", "Test User"])
+    assert bug.body == text.format(bug.author)
+
+
+def test_a_login_that_others_use_in_titles_is_an_ordinary_word(load):
+    others = "".join(f"Widget {n} breaks,Low,\n" for n in range(3))
+    bugs, _ = load(f"title,priority,author\nThe widget is slow,Low,widget\n{others}")
+    assert bugs[0].title == "The widget is slow"
+
+
+def test_a_bots_name_is_not_masked(one_bug):
+    comment = {"author": {"displayName": "Hadoop QA"}, "body": "-1 overall"}
+    assert one_bug(body="Hadoop hangs.", comments=[comment]).body == "Hadoop hangs."
 
 
 def test_names_can_be_kept(load):
