@@ -15,6 +15,7 @@ from envwire_service.evaluation import baseline
 from envwire_service.evaluation.failures import Hopeless, Patience
 from envwire_service.evaluation.plan import Plan
 from envwire_service.evaluation.playing import Player, Policy
+from envwire_service.recorder import Recorder
 from tests import counter as counting
 from tests.credentials import AGENT, TRAINER, token_file
 from tests.expect import eventually
@@ -70,7 +71,7 @@ def bug_file(tmp_path):
     return path
 
 
-def test_the_search_on_generated_bugs_leaves_a_server_nothing_to_record(evaluate, serve):
+def test_the_search_on_generated_bugs_plays_no_episode(evaluate, serve):
     triage = Watched()
     result = evaluate("--episodes", 3, env="triage", on=serve({"triage": triage}))
     assert sorted(triage.seeds) == [0, 1, 2]
@@ -82,6 +83,14 @@ def test_the_search_never_sees_a_seed_that_is_played(evaluate, serve, bug_file, 
     triage = Watched(bug_file)
     evaluate("--seed", first, "--episodes", 3, env="triage", on=serve({"triage": triage}))
     assert len(set(triage.seeds)) == len(triage.seeds) == baseline.SEARCH_EPISODES + 3
+
+
+def test_a_server_that_records_everything_records_no_evaluation(evaluate, serve, connect, bug_file):
+    server = serve({"mine": Triage(bug_file)}, recorder=Recorder("memory://"), record=True)
+    client = connect(server)
+    client.reset("mine").step({"action_type": "submit"})
+    result = evaluate(env="mine", on=server)
+    assert (result.scores["scored"], client.recorder.count()) == (1, 1)
 
 
 def test_the_triage_baseline_follows_the_servers_own_bugs(evaluate, serve, bug_file):

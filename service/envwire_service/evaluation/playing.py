@@ -18,7 +18,6 @@ from envwire_service.evaluation.failures import Hopeless, NoScore, Passing, Pati
 from envwire_service.evaluation.plan import Plan
 
 _T = TypeVar("_T")
-_MAX_TAG_LENGTH = 256
 # The client counts these as the caller's errors, but no policy brings them about.
 _OUT_OF_REACH = (
     Reason.UNKNOWN_SESSION,
@@ -118,7 +117,7 @@ class Player:
     def play(self, policy: Policy, seed: int) -> tuple[RecordedEpisode, Notes]:
         record = partial(self._record, policy, seed, time.time())
         try:
-            episode = self._reset(policy, seed)
+            episode = self._reset(seed)
         except NoScore as failure:
             return record("failed", {"failure": str(failure)}), Notes()
 
@@ -134,7 +133,7 @@ class Player:
             ended = record("truncated", {"stopped": "by the policy, before the end"}, attempt)
         return ended, attempt.notes
 
-    def _reset(self, policy: Policy, seed: int) -> envwire.Episode:
+    def _reset(self, seed: int) -> envwire.Episode:
         plan, expected = self.plan, self.plan.environment
         reset = partial(
             self.client.reset,
@@ -142,7 +141,8 @@ class Player:
             task=plan.task_for(seed),
             seed=seed,
             options=plan.options,
-            tags=server_tags(policy.name),
+            # Recorded episodes are delivered to trainers, who must not learn from an evaluation.
+            record=False,
         )
         try:
             episode = self.patience.persist(partial(_ask, reset))
@@ -194,11 +194,6 @@ class Player:
             started_at=started_at,
             ended_at=time.time(),
         )
-
-
-def server_tags(policy_name: str) -> dict[str, str]:
-    """Mark an episode, so that it can be told apart on a server that records everything."""
-    return {"eval": policy_name[-_MAX_TAG_LENGTH:]}
 
 
 def _ask(request: Callable[[], _T]) -> _T:
