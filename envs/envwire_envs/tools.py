@@ -139,8 +139,8 @@ def _flatten(schema: dict[str, Any], where: str) -> dict[str, Any]:
         schema = choices[0]
     if "enum" in schema:
         schema = {"type": _JSON_TYPES.get(type(schema["enum"][0])), **schema}
+    if schema.get("type") in (None, "object") or "prefixItems" in schema:
+        raise TypeError(f"hint {where} as a string, number, boolean, literal or list of those")
     if "items" in schema:
         schema = {**schema, "items": _flatten(schema["items"], where)}
-    if schema.get("type") in (None, "object"):
-        raise TypeError(f"hint {where} as a string, number, boolean, literal or list of those")
     return schema
