@@ -7,6 +7,8 @@ from typing import Any
 from envwire_envs.tools import Action, Tool
 
 ONLY_TOOL = "step"
+OWN_ACTION_TYPE = "own_action_type"
+"""What ONLY_TOOL calls a class's `action_type`, since a tool call puts the tool's name there."""
 
 # A schema that refers to itself has no end, and models make little of deep ones.
 _MAX_DEPTH = 5
@@ -40,7 +42,9 @@ def action_tools(schema: Mapping[str, Any]) -> list[HostedTool]:
         del fields["action_type"]
     else:
         names = [ONLY_TOOL]
-        required += ["action_type"] * ("action_type" in fields)
+        if "action_type" in fields:
+            fields[OWN_ACTION_TYPE] = fields.pop("action_type")
+            required.append(OWN_ACTION_TYPE)
     return [HostedTool(name, description, flat | {"required": required}) for name in names]
 
 

@@ -8,7 +8,7 @@ import msgspec
 
 from envwire_envs.contract import Observation
 from envwire_envs.failures import PolicyMistake
-from envwire_envs.hosting.schemas import ONLY_TOOL
+from envwire_envs.hosting.schemas import ONLY_TOOL, OWN_ACTION_TYPE
 from envwire_envs.hosting.traits import MCP_ACTIONS, derives_from, is_generic_action
 from envwire_envs.tools import Action
 
@@ -43,6 +43,9 @@ class ActionReader:
             if name != ONLY_TOOL:
                 raise self._unknown(name, [*self._mcp_tools, ONLY_TOOL])
             action = {key: value for key, value in action.items() if key != "action_type"}
+        elif self._names_its_type and OWN_ACTION_TYPE in action and name in (None, ONLY_TOOL):
+            action = dict(action)
+            action["action_type"] = action.pop(OWN_ACTION_TYPE)
         return self._validate(self._class, action, f"; an action takes {self._takes}")
 
     @staticmethod

@@ -38,6 +38,10 @@ class Order(Action):
     amount: str = "0"
 
 
+class Wish(Action):
+    action_type: str = "rest"
+
+
 class Sight(Observation):
     value: Any = None
     unit: str = ""
@@ -86,6 +90,11 @@ class Undeclared(Climb):
 
     def step(self, action):
         return Sight(value=type(action).__name__)
+
+
+class Genie(Climb):
+    def step(self, action: Wish):
+        return Sight(value=action.action_type)
 
 
 class Async(Base):

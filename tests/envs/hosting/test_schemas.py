@@ -38,4 +38,5 @@ def test_any_schema_comes_out_flat_even_if_it_refers_to_itself(fields, definitio
 
 def test_an_action_type_that_can_be_any_string_is_an_argument():
     [tool] = action_tools({"properties": {"action_type": {"type": "string", "default": "list"}}})
-    assert (tool.name, tool.parameters["required"]) == ("step", ["action_type"])
+    assert (tool.name, tool.parameters["required"]) == ("step", ["own_action_type"])
+    assert list(tool.parameters["properties"]) == ["own_action_type"]

@@ -44,6 +44,15 @@ def test_each_value_of_a_classs_own_action_type_is_a_tool(hosting):
     assert list(environment.tools[0].parameters["properties"]) == ["amount"]
 
 
+def test_an_action_type_with_no_fixed_values_survives_a_tool_call(hosting):
+    client = hosting("Genie")
+    [tool] = client.environments()[0].tools
+    [argument] = tool.parameters["properties"]
+    episode = client.reset("it")
+    for action in ({argument: "fly", "action_type": tool.name}, {"action_type": "fly"}):
+        assert episode.step(action).observation.data["value"] == "fly"
+
+
 def test_an_episode_is_what_the_class_itself_gives(hosting):
     episode = hosting("Climb").reset("it", seed=5, options={"height": 3})
     height = classes.Climb().reset(seed=5, height=3).value
