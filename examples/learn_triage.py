@@ -28,7 +28,8 @@ INVESTIGATIONS = ("read_body", "read_comments", "check_logs", "check_similar")
 ANSWERS = [{"action_type": "submit", "priority": f"P{level}"} for level in range(4)]
 ACTIONS = [*({"action_type": tool} for tool in INVESTIGATIONS), *ANSWERS]
 
-UNSEEN_SEEDS = range(10**9, 10**9 + 1000)
+# The settings were chosen by their score on seeds from 10**9. Tune on those, never on these.
+UNSEEN_SEEDS = range(7 * 10**12, 7 * 10**12 + 1000)
 EPISODES_A_ROUND = 512
 UPDATES_A_ROUND = 96
 STEPS_AN_UPDATE = 64
