@@ -1,9 +1,20 @@
-"""An environment whose tools, observations and rewards are awkward for a trainer."""
+"""Environments whose tools, observations and rewards are awkward for a trainer."""
 
 import itertools
+import json
+import sys
 from typing import Literal
 
 from envwire_envs import Environment, Episode, Observation, Task, tool
+from envwire_envs.hosting.schemas import action_tools
+
+FIELDS = {
+    "action_type": {"type": "string"},
+    "from": {"type": "object", "properties": {"x": {"type": "integer"}}},
+    "self": {"type": "boolean"},
+    "dry-run": {"type": "boolean"},
+    "dry_run": {"type": "boolean"},
+}
 
 
 class OddEpisode(Episode):
@@ -56,3 +67,24 @@ class Odd(Environment):
 
     def reset(self, setup):
         return OddEpisode(self)
+
+
+class EchoEpisode(Episode):
+    def start(self):
+        return Observation("begin")
+
+    def step(self, action):
+        return Observation(json.dumps(action), reward=0.5)
+
+
+class Echo(Environment):
+    """Publishes what a hosted OpenEnv class can: any schema, and no bounds on its rewards."""
+
+    version = "1"
+    tasks = (
+        Task(id="any", max_steps=10, min_reward=-sys.float_info.max, max_reward=sys.float_info.max),
+    )
+    tools = {each.name: each for each in action_tools({"properties": FIELDS})}  # noqa: RUF012
+
+    def reset(self, setup):
+        return EchoEpisode()

@@ -15,7 +15,7 @@ from envwire_service import Server
 from examples.tiny_model import make_tiny_model
 from examples.train_trl import TINY, make_trainer
 from tests.expect import eventually
-from tests.trainers.odd import Odd
+from tests.trainers.odd import Echo, Odd
 
 
 @pytest.fixture(scope="module")
@@ -127,3 +127,8 @@ def test_awkward_tools_still_have_a_schema(serve):
     properties = get_json_schema(player.reset_tool)["function"]["parameters"]["properties"]
     assert properties["mode"]["enum"] == ["hard", "soft"]
     assert properties["paths"]["items"] == {"type": "string"}
+
+    player = envwire.trl.environment_factory("echo", target=serve({"echo": Echo()}).address)()
+    properties = get_json_schema(player.step)["function"]["parameters"]["properties"]
+    assert properties["from_"]["type"] == "object"
+    assert '"x": {"type": "integer"}' in properties["from_"]["description"]

@@ -17,6 +17,7 @@ import torch
 from transformers import Qwen2Config, Qwen2Tokenizer
 from verl import DataProto
 from verl.experimental.agent_loop import AgentLoopWorker
+from verl.trainer.ppo.core_algos import compute_gae_advantage_return
 from verl.trainer.ppo.reward import load_reward_manager
 from verl.trainer.ppo.v1 import agent_loop_tq
 from verl.utils.dataset.rl_dataset import RLHFDataset, collate_fn
@@ -105,12 +106,13 @@ def play(server, configure, tokenizer, read_rows):
 
         sample = asyncio.run(generate())[0]
         response, mask = sample.batch["responses"], sample.batch["response_mask"].bool()
+        scores = sample.batch["rm_scores"][None]
+        _, returns = compute_gae_advantage_return(scores, 0 * scores, mask[None].float(), 1, 1)
         return SimpleNamespace(
             prompt=tokenizer.decode(sample.batch["prompts"]),
             response=tokenizer.decode(response),
             trained_on=tokenizer.decode(response[mask]),
-            reward=sample.batch["rm_scores"].sum().item(),
-            reward_on_own_tokens=sample.batch["rm_scores"][mask].sum().item(),
+            reward_seen_by_gae=returns[0, 0].item(),
             finished=sample.non_tensor_batch["finished"],
         )
 
@@ -131,7 +133,7 @@ def test_a_trajectory_is_one_episode_and_trains_on_the_models_tokens_alone(play,
     assert len(texts[0]) > 256
     assert [text in sample.response for text in texts] == [True, True, True, False]
     assert sample.trained_on == "".join(f"{line}<|im_end|>" for line in script)
-    assert sample.reward_on_own_tokens == pytest.approx(episode.total_reward)
+    assert sample.reward_seen_by_gae == pytest.approx(episode.total_reward)
     assert sample.finished
 
 
@@ -140,7 +142,7 @@ def test_a_trajectory_is_one_episode_and_trains_on_the_models_tokens_alone(play,
 )
 def test_a_trajectory_that_stops_early_is_scored_and_closed(play, counter, ending):
     sample = play("counter", [call("add", amount=2), ending])
-    assert (sample.reward_on_own_tokens, sample.finished, counter.open) == (2, 0, 0)
+    assert (sample.reward_seen_by_gae, sample.finished, counter.open) == (2, 0, 0)
 
 
 def test_a_failure_of_the_model_closes_the_session(play, counter):

@@ -50,6 +50,12 @@ def test_a_seed_gives_the_episode_that_the_client_gets(make, client):
         env.step(action)
 
 
+@pytest.mark.parametrize("count", [None, 2])
+def test_a_seed_that_would_be_ignored_is_refused(make, count):
+    with fails_with(Reason.INVALID_REQUEST, r"reset\(seed="):
+        make("triage", count, seed=7)
+
+
 def test_sampled_actions_are_well_formed(make, serve):
     env = make("odd", target=serve({"odd": Odd()}).address)
     env.action_space.seed(0)

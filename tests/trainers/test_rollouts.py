@@ -8,9 +8,10 @@ import pytest
 
 from envwire import Reason
 from envwire._training.rollouts import ENDED, WINDOW, Rollouts
+from envwire_envs import Task
 from tests.counter import Counter
 from tests.expect import eventually, fails_with
-from tests.trainers.odd import Odd
+from tests.trainers.odd import Echo, Odd
 
 
 def in_a_loop(test):
@@ -66,6 +67,28 @@ async def test_walking_away_does_not_beat_losing(start_odd):
     loser, quitter = await start_odd(), await start_odd()
     await loser.call("lose", {})
     assert (await loser.finish(), await quitter.finish()) == (-0.5, -1)
+
+
+@in_a_loop
+async def test_walking_away_costs_the_least_reward_of_the_task_that_was_played(starter, serve, odd):
+    odd.tasks = [Task(id=str(n), max_steps=10, min_reward=-n) for n in range(150)]
+    start = starter(serve({"odd": odd}), "odd")
+    rollouts = await asyncio.gather(start(), start(task="3"), start(task="149"))
+    assert [await rollout.finish() for rollout in rollouts] == [0, -3, -149]
+
+
+@in_a_loop
+async def test_walking_away_costs_nothing_where_rewards_have_no_bound(starter, serve):
+    rollout = await starter(serve({"echo": Echo()}), "echo")()
+    await rollout.call("step", {})
+    assert await rollout.finish() == 0.5
+
+
+@pytest.mark.parametrize("arguments", [{"action_type": "jump"}, '{"action_type": "jump"}'])
+@in_a_loop
+async def test_an_action_type_that_a_tool_asks_for_reaches_it(starter, serve, arguments):
+    rollout = await starter(serve({"echo": Echo()}), "echo")()
+    assert json.loads(await rollout.call("step", arguments)) == {"action_type": "jump"}
 
 
 @pytest.mark.parametrize(

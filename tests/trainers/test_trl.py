@@ -2,9 +2,11 @@
 
 import asyncio
 import inspect
+import json
 import pickle
 import subprocess
 import sys
+from functools import partial
 from typing import Literal, get_type_hints
 
 import pytest
@@ -12,7 +14,7 @@ import pytest
 from envwire import Reason
 from envwire.trl import environment_factory, unless_failed
 from tests.expect import fails_with
-from tests.trainers.odd import Odd
+from tests.trainers.odd import Echo, Odd
 
 
 def public_methods(player):
@@ -61,6 +63,17 @@ def test_a_method_has_the_hints_and_docstring_of_its_tool(serve):
     ]
 
 
+def test_an_argument_may_be_an_object_and_have_any_name(serve):
+    player = environment_factory("echo", target=serve({"echo": Echo()}).address)()
+    hints = {"action_type": str, "from_": dict, "self_": bool, "dry_run_": bool, "dry_run": bool}
+    assert get_type_hints(player.step) == hints
+    assert '"x": {"type": "integer"}' in player.step.__doc__
+    player.reset(seed=1)
+    reply = asyncio.run(player.step(action_type="go", from_={"x": 1}, dry_run_=True, dry_run=False))
+    sent = {"action_type": "go", "from": {"x": 1}, "dry-run": True, "dry_run": False}
+    assert json.loads(reply) == sent
+
+
 def test_no_session_outlives_its_rollout(server, counter):
     player = environment_factory("counter", target=server.address)()
     assert counter.open == 0
@@ -85,9 +98,16 @@ def test_an_outage_gives_none_from_every_reward_and_spares_the_next_rollout(serv
     async def style(**_):
         return [1, 2, 3]
 
-    for function in brevity, style:
-        assert asyncio.run(unless_failed(function)(environments=players)) == [1, None, 3]
-        assert unless_failed(function).__name__ == function.__name__
+    class Judge:
+        async def __call__(self, **_):
+            return [1, 2, 3]
+
+    # TRL would run it on another thread if it became async, away from signals and its CUDA device.
+    assert unless_failed(brevity)(environments=players) == [1, None, 3]
+    for function, name in (style, "style"), (partial(style), "style"), (Judge(), "Judge"):
+        guarded = unless_failed(function)
+        assert (guarded.__name__, inspect.iscoroutinefunction(guarded)) == (name, True)
+        assert asyncio.run(guarded(environments=players)) == [1, None, 3]
 
     counter.outages = 0
     assert players[1].reset(seed=1) == "0"
@@ -118,8 +138,9 @@ def test_a_row_that_would_spoil_a_group_is_refused(server, row, message):
 def test_a_wrong_setting_is_refused_before_training(server):
     with fails_with(Reason.UNKNOWN_ENVIRONMENT):
         environment_factory("chess", target=server.address)
-    with fails_with(Reason.INVALID_REQUEST, "make_dataset"):
-        environment_factory("triage", target=server.address, task="hard")
+    for setting in {"task": "hard"}, {"seed": 1}:
+        with fails_with(Reason.INVALID_REQUEST, "each row of the dataset"):
+            environment_factory("triage", target=server.address, **setting)
     with pytest.raises(TypeError, match="tag"):
         environment_factory("triage", target=server.address, tag={})
 

@@ -8,17 +8,18 @@ GRPOTrainer(
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Self, Unpack
 
 from envwire._base import DEFAULT_TARGET
 from envwire._errors import invalid
-from envwire._requests import ResetSettings, reset_fields
+from envwire._requests import ResetSettings
 from envwire._results import Environment
 from envwire._training.extras import needs_extra
 from envwire._training.methods import make_method
 from envwire._training.patience import DEFAULT_PATIENCE
-from envwire._training.problems import describe, make_rows, read_problem
+from envwire._training.problems import check_shared_settings, describe, make_rows, read_problem
 from envwire._training.rollouts import DEFAULT_MAX_UNSCORED, ENDED, Rollout, Rollouts
 from envwire._training.waiting import wait_for
 
@@ -40,9 +41,7 @@ def environment_factory(
         max_unscored: Training stops once more of the last 1,000 rollouts than this had no reward.
         settings: Further arguments of `Client.reset`, such as `options` and `tags`.
     """
-    reset_fields(environment, **settings)
-    if "task" in settings:
-        raise invalid("each row of the dataset names its task; give tasks to make_dataset")
+    check_shared_settings(environment, settings)
     return _Factory(describe(environment, target), (target, patience, max_unscored), settings)
 
 
@@ -66,24 +65,34 @@ def make_dataset(
     return Dataset.from_list(make_rows(environment, seeds, tasks, system, target))
 
 
-def unless_failed(reward_function: Callable[..., Any]) -> Callable[..., Awaitable[list[Any]]]:
+def unless_failed(reward_function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a reward function of your own give None wherever the environment does.
 
     TRL leaves a rollout out only if all its rewards are None. Otherwise None counts as 0.
     """
 
-    async def guarded(**batch: Any) -> list[Any]:
-        rewards = reward_function(**batch)
-        if inspect.isawaitable(rewards):
-            rewards = await rewards
-        return [
-            None if isinstance(player, _Player) and await player.get_reward() is None else reward
-            for player, reward in zip(batch["environments"], rewards, strict=True)
-        ]
+    def plain(**batch: Any) -> list[Any]:
+        return _without_failures(reward_function(**batch), batch["environments"])
 
+    async def awaited(**batch: Any) -> list[Any]:
+        return _without_failures(await reward_function(**batch), batch["environments"])
+
+    inner: Any = reward_function
+    while isinstance(inner, partial):
+        inner = inner.func
+    # A plain function stays one: TRL runs the others on a thread with no signals or CUDA device.
+    is_async = inspect.iscoroutinefunction(inner) or inspect.iscoroutinefunction(inner.__call__)
+    guarded = awaited if is_async else plain
     # TRL logs the reward under this name.
-    guarded.__name__ = getattr(reward_function, "__name__", type(reward_function).__name__)
+    guarded.__name__ = getattr(inner, "__name__", type(inner).__name__)
     return guarded
+
+
+def _without_failures(rewards: Iterable[Any], players: Iterable[Any]) -> list[Any]:
+    return [
+        None if isinstance(player, _Player) and player._failed else reward
+        for player, reward in zip(players, rewards, strict=True)
+    ]
 
 
 class _Player:
@@ -99,6 +108,10 @@ class _Player:
     async def get_reward(self) -> float | None:
         # TRL never closes an environment, and this is the last that it asks of a rollout.
         return await self._rollout.finish() if self._rollout else None
+
+    @property
+    def _failed(self) -> bool:
+        return not self._rollout or self._rollout.failure is not None
 
     async def _reset(self, row: Mapping[str, Any]) -> str:
         factory = self._factory

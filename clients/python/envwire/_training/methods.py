@@ -1,33 +1,45 @@
 """Turns a published tool into a method, from which transformers reads the same schema back."""
 
 import inspect
+import json
+import keyword
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal
 
 from envwire._results import Tool
 
-_TYPES = {"string": str, "integer": int, "number": float, "boolean": bool, "array": list}
+_TYPES = {
+    "string": str,
+    "integer": int,
+    "number": float,
+    "boolean": bool,
+    "array": list,
+    "object": dict,
+}
 # transformers gives these a meaning wherever they occur in a docstring.
 _MARKER = re.compile(r"(Args|Returns|Raises|\((?i:choices)):")
 
 
 def make_method(tool: Tool, name: str) -> Callable[..., Awaitable[str]]:
     """Make a method that passes the call to its object's `_call(tool, arguments)`."""
+    published = tool.parameters.get("properties", {})
+    originals = _python_names(published)
 
     # It takes any arguments, so that the environment judges a mistake, and charges the step.
     async def method(self: Any, /, **arguments: Any) -> str:
-        text: str = await self._call(tool.name, arguments)
+        given = {originals.get(key, key): value for key, value in arguments.items()}
+        text: str = await self._call(tool.name, given)
         return text
 
-    properties = tool.parameters.get("properties", {})
+    properties = {argument: published[original] for argument, original in originals.items()}
     required = tool.parameters.get("required", ())
     hints = {argument: _hint(schema) for argument, schema in properties.items()}
     parameters = [
         inspect.Parameter(
             argument,
             inspect.Parameter.KEYWORD_ONLY,
-            default=inspect.Parameter.empty if argument in required else None,
+            default=inspect.Parameter.empty if originals[argument] in required else None,
             annotation=hint,
         )
         for argument, hint in hints.items()
@@ -40,12 +52,31 @@ def make_method(tool: Tool, name: str) -> Callable[..., Awaitable[str]]:
     return method
 
 
+def _python_names(published: Mapping[str, Any]) -> dict[str, str]:
+    """Give each argument's published name, under one that a parameter can have."""
+    originals: dict[str, str] = {}
+    for original in published:
+        name = (
+            original
+            if original.isidentifier()
+            else re.sub(r"\W|^(?=\d)|^$", "_", original, flags=re.ASCII)
+        )
+        while keyword.iskeyword(name) or name in {
+            "self",
+            *originals,
+            *published.keys() - {original},
+        }:
+            name += "_"
+        originals[name] = original
+    return originals
+
+
 def _hint(schema: Mapping[str, Any]) -> Any:
     if "enum" in schema:
         return Literal[tuple(schema["enum"])]
     if "items" in schema:
         return list[_hint(schema["items"])]  # type: ignore[misc]
-    return _TYPES[schema["type"]]
+    return _TYPES.get(schema["type"], Any)
 
 
 def _docstring(tool: Tool, properties: Mapping[str, Any]) -> str:
@@ -54,7 +85,11 @@ def _docstring(tool: Tool, properties: Mapping[str, Any]) -> str:
     if properties:
         lines += ["", "Args:"]
     for argument, schema in properties.items():
-        lines.append(f"    {argument}: {_plain(schema.get('description') or argument)}")
+        description = schema.get("description") or argument
+        # A type hint cannot give the fields of an object.
+        if fields := schema.get("items", schema).get("properties"):
+            description += f" (fields: {json.dumps(fields)})"
+        lines.append(f"    {argument}: {_plain(description)}")
     return "\n".join(lines)
 
 

@@ -63,6 +63,14 @@ def read_problem(row: Mapping[str, Any]) -> dict[str, Any]:
     return {"task": row.get("task"), "seed": row["seed"]}
 
 
+def check_shared_settings(environment: str, settings: Mapping[str, Any]) -> None:
+    """Check the arguments of `reset` that all of a dataset's rows are played with."""
+    for name in "task", "seed":
+        if name in settings:
+            raise invalid(f"each row of the dataset names its {name}; give {name}s when making it")
+    reset_fields(environment, **settings)
+
+
 def find_environment(listing: Sequence[Environment], name: str) -> Environment:
     for environment in listing:
         if environment.name == name:

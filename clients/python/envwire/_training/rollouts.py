@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import sys
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +22,8 @@ WINDOW = 1000
 # Also what a failure looks like, so that a policy cannot tell that it has caused one.
 ENDED = "The episode has ended. Call no more tools."
 
+# The least reward of a task that states none, such as a hosted OpenEnv class.
+_NO_BOUND = -sys.float_info.max
 _UNSENDABLE = (Reason.TOO_LARGE, Reason.INVALID_REQUEST)
 _log = logging.getLogger("envwire")
 
@@ -39,6 +42,8 @@ class Rollouts:
         self._server = PatientClient(target, patience)
         self._max_unscored = max_unscored
         self._listing: list[Environment] = []
+        self._forfeits: dict[str, dict[str, float]] = {}
+        self._listing_tasks = asyncio.Lock()
         self._unscored: deque[bool] = deque(maxlen=WINDOW)
         self._stopped_by: EnvwireError | None = None
 
@@ -58,7 +63,9 @@ class Rollouts:
         request = {"environment": environment.name, "encoding": "text", **problem}
         rollout = Rollout(self, environment, request)
         try:
+            forfeits = await self._find_forfeits(environment)
             rollout.played = await DurableEpisode.start(self._server, **request)
+            rollout.forfeit = forfeits.get(rollout.played.episode.task, 0.0)
         except InfrastructureError as error:
             rollout.fail(error, "its reset")
         return rollout
@@ -67,6 +74,18 @@ class Rollouts:
         self._unscored.append(failure is not None)
         if failure and sum(self._unscored) > self._max_unscored:
             self._stopped_by = failure
+
+    async def _find_forfeits(self, environment: Environment) -> dict[str, float]:
+        """Give what stopping early costs in each task, lest it beat a penalty at the end."""
+        name, tasks, server = environment.name, environment.tasks, self._server
+        async with self._listing_tasks:
+            if name not in self._forfeits:
+                if len(tasks) < environment.task_count:
+                    tasks = await server.outlast(lambda: server.client.tasks(name))
+                self._forfeits[name] = {
+                    task.id: task.min_reward for task in tasks if _NO_BOUND < task.min_reward < 0
+                }
+        return self._forfeits[name]
 
     def _raise_if_stopped(self) -> None:
         if cause := self._stopped_by:
@@ -84,10 +103,10 @@ class Rollout:
     def __init__(self, owner: Rollouts, environment: Environment, request: dict[str, Any]) -> None:
         self.played: DurableEpisode | None = None
         self.failure: EnvwireError | None = None
+        self.forfeit = 0.0
         self._owner = owner
         self._request = request
-        # Otherwise walking away would beat a penalty that comes at the end.
-        self._forfeit = min([0.0, *(task.min_reward for task in environment.tasks)])
+        self._tools = environment.tools
         self._turn = asyncio.Lock()
         self._reward: float | None = None
 
@@ -107,7 +126,7 @@ class Rollout:
                 return ENDED
             assert self.played
             try:
-                await self.played.step(_action(tool, arguments))
+                await self.played.step(self._action(tool, arguments))
             except EnvwireError as error:
                 # The policy's own doing, which must not win it a rollout with no score.
                 if error.reason in _UNSENDABLE:
@@ -131,17 +150,22 @@ class Rollout:
             return None
         if self._reward is None and not self.failure:
             episode = self.played.episode
-            self._reward = episode.total_reward + (0.0 if episode.done else self._forfeit)
+            self._reward = episode.total_reward + (0.0 if episode.done else self.forfeit)
             self._owner.count(None)
         await self.played.close()
         return self._reward
 
-
-def _action(tool: str, arguments: Mapping[str, Any] | str) -> Action:
-    if isinstance(arguments, str):
-        with suppress(ValueError, RecursionError):
-            if isinstance(parsed := json.loads(arguments), dict):
-                return {**parsed, "action_type": tool}
-        # The environment says what is wrong with it, and charges the step.
-        return arguments
-    return {**arguments, "action_type": tool}
+    def _action(self, tool: str, arguments: Mapping[str, Any] | str) -> Action:
+        if isinstance(arguments, str):
+            with suppress(ValueError, RecursionError):
+                if isinstance(parsed := json.loads(arguments), dict):
+                    return self._action(tool, parsed)
+            # The environment says what is wrong with it, and charges the step.
+            return arguments
+        # A hosted OpenEnv class may have a field of this name, which is then the model's to fill.
+        if "action_type" in arguments and any(
+            each.name == tool and "action_type" in each.parameters.get("properties", ())
+            for each in self._tools
+        ):
+            return arguments
+        return {**arguments, "action_type": tool}

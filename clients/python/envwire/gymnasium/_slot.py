@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.error import ResetNeeded
 
+from envwire._errors import invalid
 from envwire._requests import Action
 from envwire._results import Observation, StepResult
 from envwire._training.durable import DurableEpisode
@@ -15,6 +16,8 @@ from envwire._wire import SEED_LIMIT
 
 class Slot:
     def __init__(self, server: PatientClient, request: Mapping[str, Any]) -> None:
+        if "seed" in request:
+            raise invalid("a seed belongs to one episode; give it as reset(seed=...)")
         self.played: DurableEpisode | None = None
         self._server = server
         self._request = request

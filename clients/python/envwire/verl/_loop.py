@@ -16,7 +16,7 @@ from envwire._base import DEFAULT_TARGET
 from envwire._errors import invalid
 from envwire._results import Environment
 from envwire._training.patience import DEFAULT_PATIENCE
-from envwire._training.problems import read_problem
+from envwire._training.problems import check_shared_settings, read_problem
 from envwire._training.rollouts import DEFAULT_MAX_UNSCORED, Rollouts
 
 # verl makes a loop for each trajectory. Those of a process share a connection and a count.
@@ -53,6 +53,7 @@ class AgentLoop(ToolAgentLoop):  # type: ignore[misc]
         info = row.get("extra_info") or {}
         if not info.get("environment"):
             raise invalid("the row's extra_info names no environment; see write_dataset")
+        check_shared_settings(info["environment"], self._settings)
         problem = {**self._settings, **read_problem(info)}
         environment = await self._rollouts.describe(info["environment"])
         self._offer_tools(environment)
