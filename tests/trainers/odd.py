@@ -9,7 +9,6 @@ from envwire_envs import Environment, Episode, Observation, Task, tool
 from envwire_envs.hosting.schemas import action_tools
 
 FIELDS = {
-    "action_type": {"type": "string"},
     "from": {"type": "object", "properties": {"x": {"type": "integer"}}},
     "self": {"type": "boolean"},
     "dry-run": {"type": "boolean"},

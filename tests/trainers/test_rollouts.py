@@ -84,13 +84,6 @@ async def test_walking_away_costs_nothing_where_rewards_have_no_bound(starter, s
     assert await rollout.finish() == 0.5
 
 
-@pytest.mark.parametrize("arguments", [{"action_type": "jump"}, '{"action_type": "jump"}'])
-@in_a_loop
-async def test_an_action_type_that_a_tool_asks_for_reaches_it(starter, serve, arguments):
-    rollout = await starter(serve({"echo": Echo()}), "echo")()
-    assert json.loads(await rollout.call("step", arguments)) == {"action_type": "jump"}
-
-
 @pytest.mark.parametrize(
     "arguments",
     [

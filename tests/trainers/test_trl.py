@@ -65,12 +65,12 @@ def test_a_method_has_the_hints_and_docstring_of_its_tool(serve):
 
 def test_an_argument_may_be_an_object_and_have_any_name(serve):
     player = environment_factory("echo", target=serve({"echo": Echo()}).address)()
-    hints = {"action_type": str, "from_": dict, "self_": bool, "dry_run_": bool, "dry_run": bool}
+    hints = {"from_": dict, "self_": bool, "dry_run_": bool, "dry_run": bool}
     assert get_type_hints(player.step) == hints
     assert '"x": {"type": "integer"}' in player.step.__doc__
     player.reset(seed=1)
-    reply = asyncio.run(player.step(action_type="go", from_={"x": 1}, dry_run_=True, dry_run=False))
-    sent = {"action_type": "go", "from": {"x": 1}, "dry-run": True, "dry_run": False}
+    reply = asyncio.run(player.step(from_={"x": 1}, dry_run_=True, dry_run=False))
+    sent = {"action_type": "step", "from": {"x": 1}, "dry-run": True, "dry_run": False}
     assert json.loads(reply) == sent
 
 

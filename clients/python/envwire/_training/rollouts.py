@@ -61,7 +61,7 @@ class Rollouts:
         """
         self._raise_if_stopped()
         request = {"environment": environment.name, "encoding": "text", **problem}
-        rollout = Rollout(self, environment, request)
+        rollout = Rollout(self, request)
         try:
             forfeits = await self._find_forfeits(environment)
             rollout.played = await DurableEpisode.start(self._server, **request)
@@ -100,13 +100,12 @@ class Rollouts:
 class Rollout:
     """Made by `Rollouts.start`. Its calls apply in the order in which they were made."""
 
-    def __init__(self, owner: Rollouts, environment: Environment, request: dict[str, Any]) -> None:
+    def __init__(self, owner: Rollouts, request: dict[str, Any]) -> None:
         self.played: DurableEpisode | None = None
         self.failure: EnvwireError | None = None
         self.forfeit = 0.0
         self._owner = owner
         self._request = request
-        self._tools = environment.tools
         self._turn = asyncio.Lock()
         self._reward: float | None = None
 
@@ -126,7 +125,7 @@ class Rollout:
                 return ENDED
             assert self.played
             try:
-                await self.played.step(self._action(tool, arguments))
+                await self.played.step(_action(tool, arguments))
             except EnvwireError as error:
                 # The policy's own doing, which must not win it a rollout with no score.
                 if error.reason in _UNSENDABLE:
@@ -155,17 +154,12 @@ class Rollout:
         await self.played.close()
         return self._reward
 
-    def _action(self, tool: str, arguments: Mapping[str, Any] | str) -> Action:
-        if isinstance(arguments, str):
-            with suppress(ValueError, RecursionError):
-                if isinstance(parsed := json.loads(arguments), dict):
-                    return self._action(tool, parsed)
-            # The environment says what is wrong with it, and charges the step.
-            return arguments
-        # A hosted OpenEnv class may have a field of this name, which is then the model's to fill.
-        if "action_type" in arguments and any(
-            each.name == tool and "action_type" in each.parameters.get("properties", ())
-            for each in self._tools
-        ):
-            return arguments
-        return {**arguments, "action_type": tool}
+
+def _action(tool: str, arguments: Mapping[str, Any] | str) -> Action:
+    if isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            if isinstance(parsed := json.loads(arguments), dict):
+                return {**parsed, "action_type": tool}
+        # The environment says what is wrong with it, and charges the step.
+        return arguments
+    return {**arguments, "action_type": tool}
