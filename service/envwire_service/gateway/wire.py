@@ -20,7 +20,7 @@ def decode(text: str | bytes) -> Any:
     try:
         try:
             return msgspec.json.decode(text)
-        except ValueError:
+        except (msgspec.DecodeError, UnicodeError):
             # Python's clients send a model's NaN or half a surrogate pair as they are. That is the
             # policy's mistake, and must cost a step: an error would have the episode discarded.
             return json.loads(text)
