@@ -31,6 +31,15 @@ class Parrot(openenv.Environment):
         return Heard(word=action.word, reward=1, metadata=action.metadata)
 
 
+class Command(openenv.Action):
+    type: str
+
+
+class Workshop(Parrot):
+    def step(self, action: Command):
+        return Heard(word=action.type, reward=1, metadata={"truncated": False})
+
+
 class Doubler(openenv.MCPEnvironment):
     SUPPORTS_CONCURRENT_SESSIONS = True
     state = openenv.State()
@@ -53,8 +62,8 @@ class Doubler(openenv.MCPEnvironment):
 
 @pytest.fixture
 def host(serve, gateway_for):
-    def host(kind):
-        environment = load(f"{__file__}:{kind.__name__}")
+    def host(kind, settings=""):
+        environment = load(f"{__file__}:{kind.__name__}{settings}")
         return f"{gateway_for(serve({'hosted': environment}))}/envs/hosted"
 
     return host
@@ -68,6 +77,20 @@ def test_actions_observations_and_reset_arguments_are_the_classs_own(host, http)
         result = client.step(Say(word="hello", metadata={"loud": True}))
         assert Heard(**result.observation) == Heard(word="hello", metadata={"loud": True})
         assert (result.reward, result.metadata["loud"]) == (1, True)
+
+
+def test_an_action_with_a_type_of_its_own_reaches_its_class(host, dial):
+    socket = dial(f"{host(Workshop)}/ws")
+    socket.ask("reset")
+    result = socket.ask("step", {"type": "list_tools"})
+    assert (result["observation"].get("word"), result["reward"]) == ("list_tools", 1)
+
+
+def test_a_classs_own_metadata_cannot_hide_the_step_limit(host, dial):
+    socket = dial(f"{host(Workshop, ',max_steps=1')}/ws")
+    socket.ask("reset")
+    last = socket.ask("step", {"type": "saw"})
+    assert (last["done"], last["metadata"]["truncated"]) == (True, True)
 
 
 def test_an_mcp_tool_gives_its_own_result(host):

@@ -8,6 +8,7 @@ import msgspec
 
 from envwire import Environment, EnvwireError, StepResult
 from envwire._errors import invalid
+from envwire_envs.hosting.schemas import ONLY_TOOL
 from envwire_service.gateway import payloads
 from envwire_service.gateway.callers import Caller
 from envwire_service.gateway.sessions import Session, Sessions
@@ -39,7 +40,7 @@ async def act(session: Session, fields: Json) -> Json:
     """Answer a step, which is the environment's own action or one of MCP's two."""
     environment = session.environment
     kind = None if "action_type" in fields else fields.get("type")
-    if kind == "list_tools":
+    if kind == "list_tools" and not _has_own_type(environment):
         tools = _tools(environment, "input_schema")
         return {"observation": {"tools": tools}, "reward": 0.0, "done": session.is_finished}
     if kind == "call_tool" and not payloads.is_hosted(environment) and (call := _read_call(fields)):
@@ -53,6 +54,14 @@ async def act(session: Session, fields: Json) -> Json:
         }
         return payloads.envelope(observation, result)
     return payloads.outcome(environment, await session.step(payloads.action(environment, fields)))
+
+
+def _has_own_type(environment: Environment) -> bool:
+    """Say whether it is a hosted class whose actions have a `type` that is not MCP's."""
+    return payloads.is_hosted(environment) and any(
+        tool.name == ONLY_TOOL and "type" in tool.parameters["properties"]
+        for tool in environment.tools
+    )
 
 
 def _read_call(fields: Json) -> _CallToolAction | None:

@@ -75,13 +75,16 @@ def outcome(environment: Environment, result: StepResult) -> Json:
 
 def envelope(observation: Json, result: StepResult) -> Json:
     """The text goes in the outer metadata alone, where no typed client refuses it."""
-    own = observation.get("metadata")
-    metadata = {"text": result.observation.text, "truncated": result.truncated}
+    metadata = {"text": result.observation.text, "truncated": False}
+    if isinstance(own := observation.get("metadata"), dict):
+        metadata |= own
+    if result.truncated:
+        metadata["truncated"] = True
     return {
         "observation": observation,
         "reward": result.reward,
         "done": result.done,
-        "metadata": metadata | own if isinstance(own, dict) else metadata,
+        "metadata": metadata,
     }
 
 
