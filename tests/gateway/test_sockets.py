@@ -164,7 +164,8 @@ def test_a_server_that_is_gone_is_an_error(serve, gateway_for, dial, http):
     socket.ask("reset")
     server.stop()
     assert failure(socket.ask("step", ADD)) == ("EXECUTION_ERROR", "unreachable")
-    assert http.get(f"{url}/envs/counter/health").status_code == 503
+    for headers in ({}, {"Authorization": "Basic of-a-proxy"}):
+        assert http.get(f"{url}/envs/counter/health", headers=headers).status_code == 503
     assert http.get(f"{url}/health").ok
 
 

@@ -39,6 +39,24 @@ def test_the_server_judges_each_callers_own_token(url, http, dial):
     assert http.get(f"{base}/health").json() == {"status": "healthy"}
 
 
+def test_an_agent_can_neither_join_a_group_nor_choose_what_is_recorded(url, dial):
+    agent = dial(f"{url}/envs/triage/ws", AGENT)
+    for arguments in ({"group": {"id": "g", "size": 2}}, {"record": True}, {"record": False}):
+        assert agent.ask("reset", arguments)["reason"] == "permission_denied"
+    assert agent.ask("reset", dict.fromkeys(("seed", "group", "record")))["done"] is False
+
+
+def test_health_answers_while_every_callers_place_is_taken(server, gateway_for, http, dial):
+    base = f"{gateway_for(server, max_callers=1)}/envs/triage"
+    dial(f"{base}/ws", TRAINER).ask("reset")
+    assert http.get(f"{base}/health").ok
+
+
+def test_a_gateway_whose_lent_token_is_refused_is_not_healthy(server, gateway_for, http):
+    health = f"{gateway_for(server, lent_token='revoked')}/envs/triage/health"
+    assert http.get(health).status_code == 401
+
+
 def test_a_session_is_closed_to_other_tokens(url, http):
     base = f"{url}/envs/triage"
     session_id = http.post(f"{base}/reset", headers=bearer(TRAINER)).json()["session_id"]

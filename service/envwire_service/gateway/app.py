@@ -40,20 +40,13 @@ def make_app(callers: Callers, sessions: Sessions, host_names: Iterable[str]) ->
 
     async def index(request: Request) -> Response:
         async with callers.hold(request.headers.get("authorization")) as caller:
-            return reply({name: base_path(name) for name in await caller.environments()})
+            return reply({name: f"/envs/{quote(name)}" for name in await caller.environments()})
 
     async def own_health(_: Request) -> Response:
         return reply({"status": "healthy"})
 
     async def environment_health(request: Request) -> Response:
-        """Probes carry no token, and a server that asks for one is up."""
-        try:
-            async with callers.hold(request.headers.get("authorization")) as caller:
-                await caller.refresh()
-                await caller.environment(request.path_params["name"])
-        except EnvwireError as error:
-            if error.reason is not Reason.UNAUTHENTICATED:
-                raise
+        await callers.probe(request.path_params["name"])
         return await own_health(request)
 
     @asynccontextmanager
@@ -81,10 +74,6 @@ def make_app(callers: Callers, sessions: Sessions, host_names: Iterable[str]) ->
         exception_handlers=dict.fromkeys((EnvwireError, HTTPException, ClientDisconnect), _explain),
         lifespan=lifespan,
     )
-
-
-def base_path(name: str) -> str:
-    return f"/envs/{quote(name)}"
 
 
 async def _explain(_: Request, error: Exception) -> Response:

@@ -62,7 +62,10 @@ class Caller:
 
 
 class Callers:
-    """At most `limit` callers. One who shows no token is given `lent_token`, which may be empty."""
+    """At most `limit` callers, and one more for all who show no token.
+
+    That one uses `lent_token`, which may be empty.
+    """
 
     def __init__(self, target: str, lent_token: str, limit: int, connect_timeout: float) -> None:
         self._target = target
@@ -74,7 +77,7 @@ class Callers:
     @asynccontextmanager
     async def hold(self, authorization: str | None) -> AsyncIterator[Caller]:
         token = self._lent_token if authorization is None else _read_token(authorization)
-        while token not in self._by_token and len(self._by_token) >= self._limit:
+        while not self._has_place_for(token):
             await self._drop(self._find_unused())
         # Put last, so that the least recently used comes first.
         caller = self._by_token.pop(token) if token in self._by_token else self._connect(token)
@@ -87,11 +90,26 @@ class Callers:
             if not caller.holds and not caller.is_accepted:
                 await self._drop(token)
 
+    async def probe(self, name: str) -> None:
+        """Raise unless the server answers now. One that asks us for a token has answered."""
+        try:
+            async with self.hold(None) as caller:
+                await caller.refresh()
+                await caller.environment(name)
+        except CallerError as error:
+            if self._lent_token or error.reason is not Reason.UNAUTHENTICATED:
+                raise
+
     async def close(self) -> None:
         await asyncio.gather(*(caller.client.close() for caller in self._by_token.values()))
 
     def _connect(self, token: str) -> Caller:
         return Caller(aio.connect(self._target, token=token, connect_timeout=self._connect_timeout))
+
+    def _has_place_for(self, token: str) -> bool:
+        if token in self._by_token or token == self._lent_token:
+            return True
+        return len(self._by_token.keys() - {self._lent_token}) < self._limit
 
     def _find_unused(self) -> str:
         for token, caller in self._by_token.items():
