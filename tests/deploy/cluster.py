@@ -69,10 +69,10 @@ class Namespace:
     def helm(self, *arguments, **options):
         return self._cluster.run("helm", "--namespace", self.name, *arguments, **options)
 
-    def chart(self, verb, values, release="envwire", **options):
+    def chart(self, verb, values, *flags, release="envwire", **options):
         """Install, upgrade or template the chart."""
         values = json.dumps({"image": {"repository": "envwire"}} | values)
-        return self.helm(verb, release, CHART, "--values=-", input=values, **options)
+        return self.helm(verb, release, CHART, "--values=-", *flags, input=values, **options)
 
     def get(self, kinds):
         """Give the objects by `Kind/name`."""

@@ -89,7 +89,7 @@ def test_the_chart_installs_upgrades_rolls_back_and_leaves_nothing(namespace):
     assert namespace.get(KINDS) == {}
 
 
-def test_an_upgrade_keeps_the_replicas_that_the_autoscaler_chose(namespace):
+def test_an_upgrade_keeps_the_autoscalers_replicas_until_it_is_turned_off(namespace):
     def replicas():
         return namespace.get("statefulsets")["StatefulSet/envwire"]["spec"]["replicas"]
 
@@ -100,6 +100,9 @@ def test_an_upgrade_keeps_the_replicas_that_the_autoscaler_chose(namespace):
     namespace.kubectl("scale", "statefulset/envwire", "--replicas=5")
     namespace.chart("upgrade", scaled | {"drainSeconds": 60})
     assert replicas() == 5
+
+    namespace.chart("upgrade", LEAST, "--force-conflicts")
+    assert replicas() == 2
 
 
 def test_an_empty_list_admits_nobody_rather_than_everybody(namespace):
