@@ -1,4 +1,4 @@
-"""All that differs between the databases: how to connect, take the write lock and tell the time."""
+"""All that differs between the databases: how to connect, lock, insert and tell the time."""
 
 import abc
 import os
@@ -6,8 +6,10 @@ import socket
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import chain
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from sqlalchemy import (
     Double,
     Engine,
     QueuePool,
+    Table,
     create_engine,
     literal_column,
     make_url,
@@ -36,6 +39,7 @@ _BAD_URL = (
     "the database URL is not valid;"
     " give memory://, sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE"
 )
+_ROWS_A_STATEMENT = 250
 _ADVISORY_LOCK = int.from_bytes(b"envwire")
 _SQLITE_SETTINGS = """
     PRAGMA synchronous = FULL;
@@ -43,6 +47,9 @@ _SQLITE_SETTINGS = """
     PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = 67108864;
 """
+
+
+Rows = Sequence[dict[str, Any]]
 
 
 class Backend(abc.ABC):
@@ -57,6 +64,9 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def begin_writing(self, connection: Connection) -> None:
         """Take the write lock until the transaction ends."""
+
+    def insert(self, connection: Connection, table: Table, rows: Rows) -> None:
+        connection.execute(table.insert(), rows)
 
     def configure(self, connection: Connection) -> None:  # noqa: B027
         """Make lasting settings, now that the database is known not to be a newer version's."""
@@ -75,11 +85,19 @@ class Sqlite(Backend):
         self.shareable = path is not None
         # A database in memory is its one connection.
         self.engine = _engine("sqlite://", CONNECTIONS if path else 1, creator=self._connect)
-        # One statement for many rows: executemany would wait for the GIL after each.
-        self.engine.dialect.use_insertmanyvalues_wo_returning = True
 
     def begin_writing(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def insert(self, connection: Connection, table: Table, rows: Rows) -> None:
+        """Put many rows in each statement, since executemany waits for the GIL after every row."""
+        into = f"INSERT INTO {table.name} ({', '.join(rows[0])}) VALUES "
+        slots = f"({', '.join('?' * len(rows[0]))})"
+        values_of = itemgetter(*rows[0])
+        for start in range(0, len(rows), _ROWS_A_STATEMENT):
+            part = rows[start : start + _ROWS_A_STATEMENT]
+            values = tuple(chain.from_iterable(map(values_of, part)))
+            connection.exec_driver_sql(into + ", ".join([slots] * len(part)), values)
 
     def configure(self, connection: Connection) -> None:
         deadline = time.monotonic() + WAIT_SECONDS

@@ -18,6 +18,17 @@ MAX_BATCH_BYTES = 16 << 20
 _T = TypeVar("_T")
 
 
+class _Promise(Future[None]):
+    """Lets go of each callback once it has run.
+
+    Callbacks tend to refer to their future, and collecting those cycles would slow every step.
+    """
+
+    def add_done_callback(self, fn: Callable[[Future[None]], object]) -> None:
+        once = [fn]
+        super().add_done_callback(lambda done: once.pop()(done))
+
+
 class _Job(NamedTuple, Generic[_T]):
     item: _T
     size: int
@@ -41,7 +52,7 @@ class Batcher(Generic[_T]):
         self._thread.start()
 
     def submit(self, item: _T, size: int = 0) -> Future[None]:
-        future: Future[None] = Future()
+        future = _Promise()
         future.set_running_or_notify_cancel()
         with self._changed:
             if self._closed:

@@ -2,17 +2,16 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, Table, exc, inspect, select
 
 from envwire._errors import EnvwireError, Reason, error_for
 from envwire_envs import DataError
 from envwire_service.recorder import schema
-from envwire_service.recorder.backends import WAIT_SECONDS, backend_for
+from envwire_service.recorder.backends import WAIT_SECONDS, Backend, Rows, backend_for
 from envwire_service.recorder.schema import ledger
 
 # What a record costs beside its payload, in its row and its indexes.
@@ -26,6 +25,7 @@ _log = logging.getLogger(__name__)
 class Write:
     """A transaction that holds the write lock. Changes to the ledger's fields are saved with it."""
 
+    backend: Backend
     connection: Connection
     now: float
     last_number: int
@@ -37,9 +37,9 @@ class Write:
         self.last_number += 1
         return self.last_number
 
-    def insert(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    def insert(self, table: Table, rows: Rows) -> None:
         if rows:
-            self.connection.execute(table.insert(), rows)
+            self.backend.insert(self.connection, table, rows)
 
     def refusal(self) -> EnvwireError | None:
         """The error for new records, if there is no room for them."""
@@ -93,7 +93,7 @@ class Database:
             last_number, size, version, now = connection.execute(self._read_ledger).one()
             self._check_version(version)
             self.size = size
-            write = Write(connection, now, last_number, size, self.max_size)
+            write = Write(self._backend, connection, now, last_number, size, self.max_size)
             yield write
             changed = (write.last_number, write.size) != (last_number, size)
             if changed:
