@@ -6,6 +6,7 @@ up none of the threads that other clients need.
 """
 
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from queue import SimpleQueue
@@ -24,6 +25,10 @@ from envwire_service.replies import Reply, WholeReply
 # With this much waiting to be answered or sent, further items that would wait are refused.
 MAX_DEFERRED_ITEMS = 4096
 MAX_DEFERRED_BYTES = 64 << 20
+
+# A message costs as much as several steps, so with many replies to come, the first waits for more.
+_CROWD = 16
+_GATHERING_SECONDS = 0.002
 
 _Answer = tuple[int, str, Reply]
 
@@ -175,6 +180,8 @@ class Stream:
     def _send_finished(self) -> None:
         while first := self._finished.get():
             batch = [first]
+            if len(self._deferred) >= _CROWD:
+                time.sleep(_GATHERING_SECONDS)
             while not self._finished.empty() and (more := self._finished.get()):
                 batch.append(more)
             try:

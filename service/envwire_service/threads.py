@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-MAX_SPARE_THREADS = 256
+MAX_SPARE_THREADS = 1024
 
 
 class WrittenOff(BaseException):
