@@ -70,7 +70,7 @@ def read_entries(
             entry = msgspec.convert(record, Entry, strict=False)
             msgspec.json.encode(entry)  # Refuses text that is not Unicode.
             _check(entry, can_run)
-        except ValueError as error:
+        except (ValueError, msgspec.ValidationError) as error:
             raise DataError(f"{place}: {str(error).replace('$.', ''):.300}") from None
         if entry.id in taken:
             raise DataError(f"{place}: another task has this id")
