@@ -11,11 +11,11 @@ from typing import Any
 from envwire._errors import Reason, error_for, invalid
 from envwire.v1 import environment_pb2 as pb
 from envwire_envs import Environment, Task
-from envwire_service.lanes import Lane
-from envwire_service.meter import Meter
+from envwire_service.metrics.meter import Meter
+from envwire_service.scheduling.lanes import Lane
+from envwire_service.scheduling.threads import Spares, Threads
+from envwire_service.scheduling.watchdog import MAX_STUCK_THREADS, Watchdog
 from envwire_service.settings import Settings
-from envwire_service.threads import Spares, Threads
-from envwire_service.watchdog import MAX_STUCK_THREADS, Watchdog
 
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000

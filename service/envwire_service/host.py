@@ -14,20 +14,20 @@ from envwire._errors import EnvwireError, Reason, error_for, invalid
 from envwire._wire import MAX_KEEP_ALIVE_IDS
 from envwire.v1 import environment_pb2 as pb
 from envwire.v1.code_pb2 import GradeRequest
-from envwire_service.branching import Branching, as_replay
 from envwire_service.catalogue import Catalogue
-from envwire_service.eventual import Eventual, attempt, then
 from envwire_service.faults import stopping
 from envwire_service.grading import Grading
-from envwire_service.history import diverged
-from envwire_service.lanes import Lane
-from envwire_service.play import Play
-from envwire_service.recording import Recordings
 from envwire_service.replies import CLOSED, WholeReply
-from envwire_service.resets import check_name
-from envwire_service.sessions import SessionTable
+from envwire_service.scheduling.eventual import Eventual, attempt, then
+from envwire_service.scheduling.lanes import Lane
+from envwire_service.sessions.branching import Branching, as_replay
+from envwire_service.sessions.history import diverged
+from envwire_service.sessions.play import Play
+from envwire_service.sessions.recording import Recordings
+from envwire_service.sessions.resets import check_name
+from envwire_service.sessions.table import SessionTable
+from envwire_service.sessions.turns import Method, Turns
 from envwire_service.settings import Settings
-from envwire_service.turns import Method, Turns
 
 Handlers: TypeAlias = Mapping[str, Callable[[Any], Eventual]]
 """By the request's name in a stream item. They raise EnvwireError, as their futures may."""

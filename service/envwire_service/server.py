@@ -14,16 +14,17 @@ from grpc_reflection.v1alpha import reflection, reflection_pb2_grpc
 from envwire._wire import MAX_MESSAGE_BYTES, PING_OPTIONS, SERVICE
 from envwire_envs import DataError, Environment
 from envwire_service import defaults
-from envwire_service.access import Access
+from envwire_service.access.roles import Access
+from envwire_service.access.tokens import Tokens
 from envwire_service.catalogue import Catalogue
-from envwire_service.health import Health
 from envwire_service.host import Host
-from envwire_service.listening import listen, server_credentials
-from envwire_service.recording import Recordings, Store
 from envwire_service.replicas import Peers, Router
-from envwire_service.rpc import UNARY_THREADS, EnvironmentRpc, on_pool
+from envwire_service.rpc.environment import UNARY_THREADS, EnvironmentRpc
+from envwire_service.rpc.health import Health
+from envwire_service.rpc.listening import listen, server_credentials
+from envwire_service.rpc.pools import on_pool
+from envwire_service.sessions.recording import Recordings, Store
 from envwire_service.settings import Settings
-from envwire_service.tokens import Tokens
 
 MAX_QUEUED_CALLS = 8192
 # Long enough for the resend of a last step, and for balancers to notice that we are not ready.
@@ -143,7 +144,7 @@ class Server:
             probes.start()
             self._stack.callback(lambda: probes.stop(None).wait())
         if settings.metrics_port is not None:
-            from envwire_service.metrics import Metrics
+            from envwire_service.metrics.endpoint import Metrics
 
             metrics = Metrics(self._host, peers, settings.host, settings.metrics_port)
             self.metrics_address = metrics.address

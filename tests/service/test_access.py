@@ -14,8 +14,8 @@ from envwire.v1 import environment_pb2 as pb
 from envwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 from envwire_envs import DataError
 from envwire_service import Server
+from envwire_service.access.tokens import parse_tokens
 from envwire_service.recorder import Recorder
-from envwire_service.tokens import parse_tokens
 from tests.command import run
 from tests.counter import ADD, FINISH, Counter
 from tests.credentials import AGENT, TRAINER, Authority, token_file

@@ -7,8 +7,8 @@ import pytest
 from envwire import Reason
 from envwire._errors import error_for
 from envwire.v1 import environment_pb2 as pb
-from envwire_service import recording
 from envwire_service.recorder import Recorder
+from envwire_service.sessions import recording
 from tests.counter import ADD, FINISH, Counter
 from tests.expect import eventually, fails_with
 from tests.ports import free_ports

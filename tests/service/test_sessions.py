@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from envwire import Reason
-from envwire_service.sessions import Session, SessionTable
+from envwire_service.sessions.table import Session, SessionTable
 from tests.expect import fails_with
 
 CAPACITY, CAPS, TTL = 4, {"cheap": 4, "dear": 2}, 10

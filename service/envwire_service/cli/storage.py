@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from envwire_service import defaults
 from envwire_service.cli.settings import finite, path_setting, setting, together
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ storage_settings = together(
     ),
     setting(
         "--group-timeout",
-        default=1800.0,
+        default=defaults.GROUP_TIMEOUT,
         metavar="SECONDS",
         help="Deliver a group as partial this long after its first member ended.",
         **_POSITIVE,

@@ -13,7 +13,7 @@ import click
 from envwire._channels import join_address
 from envwire_service.cli.lifeline import DRAIN, DRAINED
 from envwire_service.cli.signals import StopSignals
-from envwire_service.listening import explained, free_port
+from envwire_service.rpc.listening import explained, free_port
 from envwire_service.settings import Settings
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}

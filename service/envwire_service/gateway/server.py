@@ -12,7 +12,7 @@ from envwire_service import defaults
 from envwire_service.gateway.app import make_app
 from envwire_service.gateway.callers import Callers
 from envwire_service.gateway.sessions import Sessions
-from envwire_service.listening import explained
+from envwire_service.rpc.listening import explained
 
 _SPARE_CONNECTIONS = 1024
 _KEEP_ALIVE_SECONDS = 120

@@ -7,6 +7,7 @@ import grpc
 
 from envwire._errors import EnvwireError
 from envwire.v1.records_pb2 import RecordedEpisode
+from envwire_service.defaults import GROUP_TIMEOUT
 from envwire_service.recorder import episodes
 from envwire_service.recorder.batcher import Batcher, failed
 from envwire_service.recorder.database import Database
@@ -16,7 +17,6 @@ from envwire_service.recorder.rpc import RecorderRpc
 from envwire_service.recorder.service import Service
 
 MEMORY_BYTES = 512 << 20
-GROUP_TIMEOUT = 1800.0
 
 
 class Recorder:

@@ -16,7 +16,7 @@ from envwire._errors import Reason, error_for
 from envwire.v1 import recorder_pb2 as pb
 from envwire_service.faults import abort, parse
 from envwire_service.recorder.service import Service
-from envwire_service.rpc import on_pool
+from envwire_service.rpc.pools import on_pool
 
 MAX_CALLS = 32
 # A refusal needs a thread too.

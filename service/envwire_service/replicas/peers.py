@@ -18,11 +18,11 @@ import grpc
 from envwire._channels import Dialer, Tls, explain, join_address, probe
 from envwire._errors import EnvwireError, Reason, error_for
 from envwire._wire import REPLICA_HEADER
-from envwire_service.eventual import promise
+from envwire_service.access.tokens import Role
 from envwire_service.replicas.relay import Relay
-from envwire_service.sessions import lost
+from envwire_service.scheduling.eventual import promise
+from envwire_service.sessions.table import lost
 from envwire_service.settings import Settings, split_address
-from envwire_service.tokens import Role
 
 MAX_ADDRESSES = 256
 MAX_REMEMBERED_IDS = 4096

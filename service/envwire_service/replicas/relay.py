@@ -16,8 +16,8 @@ from envwire._connection import Outbox, carry
 from envwire._errors import EnvwireError, Reason, error_for, from_wire
 from envwire._wire import FORWARDED, MAX_MESSAGE_BYTES, ROUTE_HEADER
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.eventual import promise, settle
 from envwire_service.replies import Reply, WholeReply
+from envwire_service.scheduling.eventual import promise, settle
 
 MAX_PENDING_ITEMS = 16_384
 MAX_PENDING_BYTES = 256 << 20

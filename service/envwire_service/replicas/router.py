@@ -11,12 +11,19 @@ from typing import Any
 from envwire._errors import EnvwireError, Reason
 from envwire._wire import DIRECT, FORWARDED, MAX_KEEP_ALIVE_IDS
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.access import Access, Caller
-from envwire_service.eventual import Eventual, attempt, first_error, or_else, then, then_all
+from envwire_service.access.roles import Access, Caller
 from envwire_service.host import Handlers, Host
 from envwire_service.replicas.peers import Peer, Peers
 from envwire_service.replies import CLOSED, Reply, WholeReply, read
-from envwire_service.sessions import owner_of
+from envwire_service.scheduling.eventual import (
+    Eventual,
+    attempt,
+    first_error,
+    or_else,
+    then,
+    then_all,
+)
+from envwire_service.sessions.table import owner_of
 
 _NOT_THERE = (Reason.SERVER_FULL, Reason.SERVER_BUSY, Reason.SERVER_DRAINING, Reason.UNREACHABLE)
 

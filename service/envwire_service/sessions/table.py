@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 
 from envwire._errors import EnvwireError, Reason, error_for
-from envwire_service.entropy import TOKEN_LENGTH, token
+from envwire_service.sessions.entropy import TOKEN_LENGTH, token
 
 _REPLICA_ID_LENGTH = 12
 

@@ -18,13 +18,13 @@ from envwire.v1 import records_pb2
 from envwire_envs import DataError, Episode, Observation, Unavailable
 from envwire_envs.stepping import take_step
 from envwire_service.catalogue import Hosted
-from envwire_service.eventual import Eventual, then
-from envwire_service.history import History
-from envwire_service.recording import Recording, TooLong
 from envwire_service.replies import Oversized, Reply, ResetReply, StepReply, WholeReply, to_json
-from envwire_service.resets import read_setup
-from envwire_service.sessions import Session
-from envwire_service.threads import WrittenOff
+from envwire_service.scheduling.eventual import Eventual, then
+from envwire_service.scheduling.threads import WrittenOff
+from envwire_service.sessions.history import History
+from envwire_service.sessions.recording import Recording, TooLong
+from envwire_service.sessions.resets import read_setup
+from envwire_service.sessions.table import Session
 
 _T = TypeVar("_T")
 _log = logging.getLogger(__name__)

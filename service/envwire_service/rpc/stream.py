@@ -17,10 +17,10 @@ import grpc
 from envwire._errors import Reason, error_for, invalid
 from envwire._wire import MAX_BATCH_ITEMS, MAX_ITEM_BYTES
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.eventual import then
 from envwire_service.faults import for_caller, parse, stopping
 from envwire_service.host import Handlers
 from envwire_service.replies import Reply, WholeReply
+from envwire_service.scheduling.eventual import then
 
 # With this much waiting to be answered or sent, further items that would wait are refused.
 MAX_DEFERRED_ITEMS = 4096

@@ -15,15 +15,16 @@ from google.protobuf.message_factory import GetMessageClass
 from envwire._errors import Reason, error_for
 from envwire._wire import DIRECT, FORWARDED, PEERS_HEADER, SERVICE, VERSION_HEADER
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.access import Access, Caller, for_agents
-from envwire_service.eventual import Eventual
+from envwire_service.access.roles import Access, Caller, for_agents
+from envwire_service.access.tokens import Role
 from envwire_service.faults import abort, parse, set_status
 from envwire_service.host import Handlers, Host
 from envwire_service.replicas import Router
 from envwire_service.replies import read
+from envwire_service.rpc.pools import on_pool
+from envwire_service.rpc.stream import Stream
+from envwire_service.scheduling.eventual import Eventual
 from envwire_service.settings import Settings
-from envwire_service.stream import Stream
-from envwire_service.tokens import Role
 
 UNARY_THREADS = 256
 # Unary calls that wait for something leave the other threads to those that do not.
@@ -145,13 +146,6 @@ class EnvironmentRpc:
         finally:
             with self._lock:
                 streams.remove(stream)
-
-
-def on_pool(behaviour: Callable[..., Any], pool: ThreadPoolExecutor) -> Any:
-    """Have gRPC run a handler on `pool`, and not on the one that unary calls need."""
-    handler: Any = partial(behaviour)
-    handler.experimental_thread_pool = pool
-    return handler
 
 
 def _serialise(reply: Eventual, response_class: type[Message], context: Any) -> bytes:

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
-from envwire_service.threads import WrittenOff
+from envwire_service.scheduling.threads import WrittenOff
 
 MAX_STUCK_THREADS = 1024
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from envwire._errors import Reason, error_for
-from envwire_service.eventual import Eventual, promise, settle
 from envwire_service.replies import Reply
-from envwire_service.threads import Spares, Threads
+from envwire_service.scheduling.eventual import Eventual, promise, settle
+from envwire_service.scheduling.threads import Spares, Threads
 
 MAX_WAITING = 32
 

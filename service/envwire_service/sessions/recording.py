@@ -21,6 +21,8 @@ MAX_BACKLOG_BYTES = 256 << 20
 
 _RETRY_SECONDS = 1.0
 _CLOSING_SECONDS = 10.0
+_STORED: Future[None] = Future()
+_STORED.set_result(None)
 _log = logging.getLogger(__name__)
 
 
@@ -125,7 +127,8 @@ class Recording:
             return
         if (error := commit.exception()) and (record := self._record):
             _log.error("episode %r was not recorded: %s", record.episode_id, error)
-        self._commit, self._record = commit, None
+        # A finished session is remembered for minutes, and a future is a dozen objects.
+        self._commit, self._record = commit if error else _STORED, None
         self._recordings.let_go(self)
 
 

@@ -7,14 +7,14 @@ from functools import partial
 
 from envwire._errors import EnvwireError, Reason, error_for, invalid
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.eventual import Eventual, attempt, first_error, then_all
 from envwire_service.faults import stopping
-from envwire_service.history import check_start, check_step, diverged
-from envwire_service.play import Play
 from envwire_service.replies import CLOSED, Oversized, ReplayReply, Reply, WholeReply
-from envwire_service.resets import check_name
-from envwire_service.sessions import SessionTable
-from envwire_service.turns import Turns
+from envwire_service.scheduling.eventual import Eventual, attempt, first_error, then_all
+from envwire_service.sessions.history import check_start, check_step, diverged
+from envwire_service.sessions.play import Play
+from envwire_service.sessions.resets import check_name
+from envwire_service.sessions.table import SessionTable
+from envwire_service.sessions.turns import Turns
 
 MAX_COPIES = 1024
 MAX_REMEMBERED_FORKS = 32

@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from envwire._errors import EnvwireError
-from envwire_service.eventual import Eventual, then
-from envwire_service.lanes import Lane
-from envwire_service.play import Play
 from envwire_service.replies import CLOSED
-from envwire_service.sessions import SessionTable
-from envwire_service.threads import WrittenOff
+from envwire_service.scheduling.eventual import Eventual, then
+from envwire_service.scheduling.lanes import Lane
+from envwire_service.scheduling.threads import WrittenOff
+from envwire_service.sessions.play import Play
+from envwire_service.sessions.table import SessionTable
 
 Method = Callable[[Play, Any], Eventual]
 

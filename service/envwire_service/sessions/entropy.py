@@ -1,6 +1,7 @@
 """Unguessable values, fetched in bulk: each system call would give up the GIL."""
 
 import secrets
+import time
 
 TOKEN_LENGTH = 32
 _tokens: list[str] = []
@@ -13,3 +14,8 @@ def token() -> str:
             return _tokens.pop()
         except IndexError:
             _tokens.extend(secrets.token_bytes(4096).hex(" ", TOKEN_LENGTH // 2).split())
+
+
+def new_episode_id() -> str:
+    """Begin with the time, so that the recorder's index of ids grows at one end."""
+    return f"{int(time.time()):08x}{token()[8:]}"

@@ -10,7 +10,7 @@ from envwire.v1 import environment_pb2 as pb
 from envwire_envs import Setup
 from envwire_envs.json_objects import parse_object
 from envwire_service.catalogue import Hosted
-from envwire_service.entropy import token
+from envwire_service.sessions.entropy import new_episode_id, token
 
 MAX_NAME_LENGTH = 256
 MAX_TAGS = 32
@@ -31,7 +31,7 @@ def read_setup(request: pb.ResetRequest, size: int, hosted: Hosted) -> Setup:
     if seed >= SEED_LIMIT:
         raise invalid(f"seed {seed} is too large; choose one below 2**53")
     options = _read_options(request.options_json, hosted.environment.options_type)
-    episode_id = request.episode_id or token()
+    episode_id = request.episode_id or new_episode_id()
     return Setup(hosted.task(request.task, seed), seed, episode_id, options)
 
 

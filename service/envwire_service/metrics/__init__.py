@@ -1,0 +1,1 @@
+"""What the server counts, and the endpoint that Prometheus scrapes."""

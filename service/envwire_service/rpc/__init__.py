@@ -1,0 +1,1 @@
+"""Where gRPC meets the handlers: ports, health, unary calls and the stream."""

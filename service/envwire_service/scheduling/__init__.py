@@ -1,0 +1,1 @@
+"""The threads of blocking environments, their calls' order and deadlines, and replies that wait."""

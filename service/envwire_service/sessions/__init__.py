@@ -1,0 +1,1 @@
+"""Sessions: the table that holds them, and all that happens to one."""
