@@ -37,8 +37,8 @@ func Connect(target string, options ...Option) (*Client, error) {
 		return nil, invalid("a timeout must be above 0")
 	}
 	token := strings.TrimSpace(chosen.token)
-	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, invalid("a token is printable ASCII with no spaces")
+	if len(token) > 1024 || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, invalid("a token is up to 1,024 printable ASCII characters, with no spaces")
 	}
 	transport, err := chosen.transport()
 	if err != nil {

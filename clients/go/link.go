@@ -49,6 +49,7 @@ func (l *link) call(ctx context.Context, item *request) (*reply, error) {
 	var failure *Error
 	reached := time.Now()
 	var refused time.Time
+	var refusedFor envwirepb.Reason
 	for resends := 0; ctx.Err() == nil; {
 		if l.life.Err() != nil {
 			return nil, errClosed()
@@ -67,10 +68,11 @@ func (l *link) call(ctx context.Context, item *request) (*reply, error) {
 		case answer.GetError() == nil:
 			return answer, nil
 		default:
-			if resends == 0 {
-				refused = time.Now()
+			// A wait for one reason must not use up the patience for another.
+			if failure = fromWire(answer.GetError()); failure.Reason != refusedFor {
+				refusedFor, refused, resends = failure.Reason, time.Now(), 0
 			}
-			if failure = fromWire(answer.GetError()); !l.worthResending(failure, resends, time.Since(refused)) {
+			if !l.worthResending(failure, resends, time.Since(refused)) {
 				return nil, failure
 			}
 			pause(ctx, backoff(resends))

@@ -9,6 +9,8 @@ from envwire._errors import error_for, to_wire
 from envwire._wire import SERVICE, VERSION_HEADER
 from envwire.v1 import environment_pb2 as pb
 from envwire.v1 import errors_pb2
+from tests.languages.drivers import Driver
+from tests.languages.projects import shell
 from tests.languages.scenarios import SCENARIOS, play
 from tests.ports import free_ports
 
@@ -34,12 +36,12 @@ def test_a_scenario_fails_on_another_answer(python_driver, tmp_path):
 
 
 class Refuser:
-    """A server that fails each Reset with the error that its task names."""
+    """A server that fails each Reset with the error that `refuse` gives for its task."""
 
-    def __init__(self, stack, errors):
+    def __init__(self, stack, refuse):
         self.batches = []
         self.streams = 0
-        self._errors = errors
+        self._refuse = refuse
         self._stack = stack
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
 
@@ -58,7 +60,7 @@ class Refuser:
         context.send_initial_metadata([(VERSION_HEADER, "0")])
         for batch in requests:
             self.batches.append(len(batch.items))
-            items = [{"id": i.id, "error": self._errors[i.reset.task]} for i in batch.items]
+            items = [{"id": i.id, "error": self._refuse(i.reset.task)} for i in batch.items]
             yield pb.StreamResponse(items=items)
 
 
@@ -72,7 +74,7 @@ def test_every_reason_is_known_and_blamed_alike(driver, stack):
     # A busy server is waited for until the deadline, which the next test covers.
     del wire["SERVER_BUSY"]
     wire["from a newer server"] = errors_pb2.Error(reason=999, message="so it goes", retryable=True)
-    server = Refuser(stack, wire)
+    server = Refuser(stack, wire.get)
     server.start()
     driver.connect(server.address, connectTimeout=2)
     stack.callback(driver.ask, "disconnect")
@@ -88,7 +90,7 @@ def test_every_reason_is_known_and_blamed_alike(driver, stack):
 
 
 def test_a_busy_server_is_tried_until_the_deadline(driver, stack):
-    server = Refuser(stack, {"": to_wire(error_for(Reason.SERVER_BUSY, "busy"))})
+    server = Refuser(stack, lambda _: to_wire(error_for(Reason.SERVER_BUSY, "busy")))
     server.start()
     driver.connect(server.address, timeout=2)
     stack.callback(driver.ask, "disconnect")
@@ -96,8 +98,18 @@ def test_a_busy_server_is_tried_until_the_deadline(driver, stack):
     assert len(server.batches) > 1
 
 
+def test_a_wait_for_one_reason_leaves_the_patience_for_another(driver, stack):
+    outages = [Reason.SERVER_DRAINING, Reason.RECORDER_UNAVAILABLE]
+    reasons = [Reason.SERVER_BUSY] * 5 + outages + [Reason.UNKNOWN_TASK]
+    server = Refuser(stack, lambda _: to_wire(error_for(reasons.pop(0), "not now")))
+    server.start()
+    driver.connect(server.address, connectTimeout=2)
+    stack.callback(driver.ask, "disconnect")
+    assert driver.answer(reset(driver, ""))["error"] == "UNKNOWN_TASK"
+
+
 def test_waiting_calls_travel_together_in_bounded_messages(driver, stack):
-    server = Refuser(stack, {"": to_wire(error_for(Reason.UNKNOWN_TASK, "no"))})
+    server = Refuser(stack, lambda _: to_wire(error_for(Reason.UNKNOWN_TASK, "no")))
     driver.connect(server.address)
     stack.callback(driver.ask, "disconnect")
     commands = [reset(driver, "") for _ in range(297)]
@@ -116,6 +128,29 @@ def test_a_server_that_never_speaks_is_unreachable(driver, stack):
     assert driver.ask("environments")["error"] == "UNREACHABLE"
 
 
-@pytest.mark.parametrize("setting", [{"token": "two\nlines"}, {"timeout": 0}])
+@pytest.mark.parametrize(
+    "setting", [{"token": "hush\nhush"}, {"token": "hush" * 257}, {"timeout": 0}]
+)
 def test_a_bad_setting_is_refused(driver, setting):
-    assert driver.connect(f"127.0.0.1:{free_ports(1)[0]}", **setting)["error"] == "INVALID_REQUEST"
+    answer = driver.connect(f"127.0.0.1:{free_ports(1)[0]}", **setting)
+    assert answer["error"] == "INVALID_REQUEST"
+    assert "hush" not in answer["message"]
+
+
+def test_java_says_how_to_convert_a_key_that_it_cannot_read(build, require, tmp_path):
+    require("openssl")
+    shell("openssl genrsa -traditional -out old.key 2048", tmp_path)
+    shell("openssl req -x509 -key old.key -subj /CN=client.test -out cert.pem", tmp_path)
+    (tmp_path / "junk.key").write_text("not a key")
+    with Driver(build("java").driver) as driver:
+
+        def connect(key):
+            cert = str(tmp_path / "cert.pem")
+            target = f"127.0.0.1:{free_ports(1)[0]}"
+            return driver.connect(target, ca=cert, certificate=cert, key=str(tmp_path / key))
+
+        assert connect("junk.key")["error"] == "INVALID_REQUEST"
+        advice = connect("old.key")["message"]
+        assert "PKCS #8" in advice
+        shell(advice.rpartition(": ")[2], tmp_path)
+        assert connect("new.key") == {}

@@ -5,7 +5,9 @@ import { invalid } from "./errors.js";
 
 export function bearer(token: string): Interceptor[] {
   if (!token) return [];
-  if (/[^!-~]/.test(token)) throw invalid("a token is printable ASCII with no spaces");
+  if (!/^[!-~]{1,1024}$/.test(token)) {
+    throw invalid("a token is up to 1,024 printable ASCII characters, with no spaces");
+  }
   return [
     (next) => (request) => {
       request.header.set("authorization", `Bearer ${token}`);

@@ -36,6 +36,13 @@ interface Call {
   lastFailure?: EnvwireError;
 }
 
+/** A run of refusals for one reason. A wait for one must not use up the patience for another. */
+interface Refusals {
+  reason: Reason;
+  since: number;
+  resends: number;
+}
+
 /** Gets each call its one reply: it opens streams, resends and enforces deadlines. */
 export class Link {
   readonly #settings: StreamSettings & { timeoutMs: number };
@@ -82,8 +89,8 @@ export class Link {
 
   async #persist(call: Call): Promise<Reply | undefined> {
     let reached = performance.now();
-    let refused: number | undefined;
-    for (let resends = 0; !call.over; ) {
+    let refusals: Refusals | undefined;
+    while (!call.over) {
       if (this.#closed) throw closed();
       const stream = this.#stream ?? this.#open();
       const outcome = await stream.exchange(call.id, call.item);
@@ -94,16 +101,19 @@ export class Link {
         if (!outcome.retryable || waited >= this.#settings.connectTimeoutMs) throw outcome;
       } else if (outcome.result.case === "error") {
         call.lastFailure = fromWire(outcome.result.value);
-        refused ??= performance.now();
-        if (!this.#worthResending(call.lastFailure, resends, refused)) throw call.lastFailure;
-        await sleep(backoff(resends++));
+        const { reason } = call.lastFailure;
+        if (refusals?.reason !== reason) {
+          refusals = { reason, since: performance.now(), resends: 0 };
+        }
+        if (!this.#worthResending(call.lastFailure, refusals)) throw call.lastFailure;
+        await sleep(backoff(refusals.resends++));
       } else {
         return outcome;
       }
     }
   }
 
-  #worthResending({ reason, retryable }: EnvwireError, resends: number, since: number): boolean {
+  #worthResending({ reason, retryable }: EnvwireError, { resends, since }: Refusals): boolean {
     switch (reason) {
       // No slot is freed unless the caller, who may hold them all, goes on.
       case Reason.SERVER_FULL:

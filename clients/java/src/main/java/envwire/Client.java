@@ -8,7 +8,6 @@ import envwire.v1.StreamResponse;
 import io.grpc.Channel;
 import io.grpc.ChannelCredentials;
 import io.grpc.ClientInterceptors;
-import io.grpc.Grpc;
 import io.grpc.ManagedChannel;
 import io.grpc.Metadata;
 import io.grpc.stub.MetadataUtils;
@@ -47,7 +46,7 @@ public final class Client implements AutoCloseable {
       var builder =
           chosen.credentials == null
               ? Credentials.channelFromVariables(chosen.target)
-              : Grpc.newChannelBuilder(chosen.target, chosen.credentials);
+              : Credentials.channel(chosen.target, chosen.credentials);
       connection =
           builder
               // Pings keep a connection open through a long generation, and find a server that is

@@ -1,5 +1,6 @@
 package envwire;
 
+import io.grpc.ChannelCredentials;
 import io.grpc.Grpc;
 import io.grpc.InsecureChannelCredentials;
 import io.grpc.ManagedChannelBuilder;
@@ -7,14 +8,16 @@ import io.grpc.Metadata;
 import io.grpc.TlsChannelCredentials;
 import java.io.File;
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 
 /** Tokens, and TLS as the ENVWIRE_CLIENT_* variables describe it. */
 final class Credentials {
   private Credentials() {}
 
   static Metadata bearer(String token) {
-    if (!token.matches("[!-~]*")) {
-      throw EnvwireException.invalid("a token is printable ASCII with no spaces");
+    if (!token.matches("[!-~]{0,1024}")) {
+      throw EnvwireException.invalid(
+          "a token is up to 1,024 printable ASCII characters, with no spaces");
     }
     var headers = new Metadata();
     if (!token.isEmpty()) {
@@ -24,13 +27,33 @@ final class Credentials {
     return headers;
   }
 
+  static ManagedChannelBuilder<?> channel(String target, ChannelCredentials credentials) {
+    try {
+      return Grpc.newChannelBuilder(target, credentials);
+    } catch (RuntimeException problem) {
+      // gRPC reports a PEM file that it cannot parse with an internal exception.
+      throw EnvwireException.invalid(
+          hasOldKey(credentials)
+              ? "Java reads only PKCS #8 keys; convert the client's key with: "
+                  + "openssl pkcs8 -topk8 -nocrypt -in old.key -out new.key"
+              : "cannot connect to \"" + target + "\": " + problem.getMessage());
+    }
+  }
+
+  private static boolean hasOldKey(ChannelCredentials credentials) {
+    return credentials instanceof TlsChannelCredentials tls
+        && tls.getPrivateKey() != null
+        && new String(tls.getPrivateKey(), StandardCharsets.US_ASCII)
+            .matches("(?s).*BEGIN (RSA|EC) PRIVATE KEY.*");
+  }
+
   static ManagedChannelBuilder<?> channelFromVariables(String target) {
     String ca = variable("CA");
     String cert = variable("CERT");
     String key = variable("KEY");
     String name = variable("SERVER_NAME");
     if ((ca + cert + key + name).isEmpty() && variable("TLS").matches("(?i)|0|false|no")) {
-      return Grpc.newChannelBuilder(target, InsecureChannelCredentials.create());
+      return channel(target, InsecureChannelCredentials.create());
     }
     if (cert.isEmpty() != key.isEmpty()) {
       throw EnvwireException.invalid(
@@ -48,7 +71,7 @@ final class Credentials {
       throw EnvwireException.invalid(
           "cannot read a file that ENVWIRE_CLIENT_* names: " + problem.getMessage());
     }
-    var channel = Grpc.newChannelBuilder(target, tls.build());
+    var channel = channel(target, tls.build());
     return name.isEmpty() ? channel : channel.overrideAuthority(name);
   }
 

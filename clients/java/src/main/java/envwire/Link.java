@@ -121,6 +121,7 @@ final class Link {
     private Future<?> resend;
     private long reached = System.nanoTime();
     private long refused;
+    private Reason refusedFor;
     private int resends;
     private EnvwireException lastFailure;
 
@@ -147,8 +148,11 @@ final class Link {
 
     void onRefused(EnvwireException failure) {
       lastFailure = failure;
-      if (resends == 0) {
+      // A wait for one reason must not use up the patience for another.
+      if (failure.reason() != refusedFor) {
+        refusedFor = failure.reason();
         refused = System.nanoTime();
+        resends = 0;
       }
       // A full server frees no slot unless the caller, who may hold them all, goes on. A busy one
       // is working through a queue, and is worth waiting for until the deadline.
