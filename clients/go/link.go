@@ -65,6 +65,8 @@ func (l *link) call(ctx context.Context, item *request) (*reply, error) {
 			if failure = s.failure; !failure.Retryable || time.Since(reached) >= l.connectTimeout {
 				return nil, failure
 			}
+		case answer.Result == nil:
+			return nil, &Error{Reason: envwirepb.Reason_REASON_UNSPECIFIED, Message: "the server's reply has no result"}
 		case answer.GetError() == nil:
 			return answer, nil
 		default:

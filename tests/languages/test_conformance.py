@@ -108,6 +108,14 @@ def test_a_wait_for_one_reason_leaves_the_patience_for_another(driver, stack):
     assert driver.answer(reset(driver, ""))["error"] == "UNKNOWN_TASK"
 
 
+def test_a_reply_with_no_result_is_the_servers_fault(project, stack):
+    server = Refuser(stack, lambda _: None)
+    server.start()
+    driver = stack.enter_context(Driver(project.driver))
+    driver.connect(server.address)
+    assert driver.answer(reset(driver, ""))["error"] == "UNSPECIFIED"
+
+
 def test_waiting_calls_travel_together_in_bounded_messages(driver, stack):
     server = Refuser(stack, lambda _: to_wire(error_for(Reason.UNKNOWN_TASK, "no")))
     driver.connect(server.address)

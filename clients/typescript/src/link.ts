@@ -107,6 +107,8 @@ export class Link {
         }
         if (!this.#worthResending(call.lastFailure, refusals)) throw call.lastFailure;
         await sleep(backoff(refusals.resends++));
+      } else if (!outcome.result.case) {
+        throw new InfrastructureError(Reason.UNSPECIFIED, "the server's reply has no result");
       } else {
         return outcome;
       }
