@@ -9,6 +9,8 @@ from envwire_envs import DataError, Unavailable
 from envwire_service.catalogue import MAX_THREADS_PER_ENVIRONMENT, Catalogue
 from envwire_service.faults import stopping
 from envwire_service.replies import Reply, WholeReply
+from envwire_service.scheduling.eventual import settle
+from envwire_service.scheduling.promise import Promise
 
 MAX_WAITING = 4096
 
@@ -26,7 +28,7 @@ class Grading:
         self.unfinished: set[Future[Reply]] = set()
         self._pool = ThreadPoolExecutor(MAX_THREADS_PER_ENVIRONMENT, "envwire-grade")
 
-    def submit(self, request: GradeRequest) -> Future[Reply]:
+    def submit(self, request: GradeRequest) -> Promise[Reply]:
         grader = self._catalogue.find("code").environment
         if not isinstance(grader, _Grader):
             raise error_for(
@@ -40,7 +42,10 @@ class Grading:
             raise stopping() from None
         self.unfinished.add(future)
         future.add_done_callback(self.unfinished.discard)
-        return future
+        promise: Promise[Reply] = Promise()
+        promise.withdraw = future.cancel
+        future.add_done_callback(lambda done: settle(promise, done.result))
+        return promise
 
     def cancel_waiting(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeAlias
@@ -20,6 +19,7 @@ from envwire_service.grading import Grading
 from envwire_service.replies import CLOSED, WholeReply
 from envwire_service.scheduling.eventual import Eventual, attempt, then
 from envwire_service.scheduling.lanes import Lane
+from envwire_service.scheduling.promise import Promise
 from envwire_service.sessions.branching import Branching, as_replay
 from envwire_service.sessions.history import diverged
 from envwire_service.sessions.play import Play
@@ -30,7 +30,7 @@ from envwire_service.sessions.turns import Method, Turns
 from envwire_service.settings import Settings
 
 Handlers: TypeAlias = Mapping[str, Callable[[Any], Eventual]]
-"""By the request's name in a stream item. They raise EnvwireError, as their futures may."""
+"""By the request's name in a stream item. They raise EnvwireError, as their promises may."""
 
 _MIN_REAPER_PAUSE, _MAX_REAPER_PAUSE = 0.01, 0.25
 _log = logging.getLogger(__name__)
@@ -79,7 +79,7 @@ class Host:
         self._reaper.start()
 
     def may_block(self, request: Any) -> bool:
-        """Say whether the reply to a request is likely to be a future."""
+        """Say whether the reply to a request is likely to be a promise."""
         if isinstance(request, GradeRequest | pb.ReplayRequest | pb.ForkRequest):
             return True
         if isinstance(request, pb.ResetRequest):
@@ -96,7 +96,8 @@ class Host:
         self.draining = True
         self.grading.close()
         while live := self.sessions.live():
-            wait([attempt(self._close_idle, self.sessions.hold(play.id)) for play in live])
+            for closing in [attempt(self._close_idle, self.sessions.hold(p.id)) for p in live]:
+                closing.wait()
         self._closed.set()
         self._reaper.join()
         for hosted in self.catalogue:
@@ -138,8 +139,9 @@ class Host:
         # A clash that was found only at the end would waste the whole rollout.
         assert self.recordings is not None
         namesake = self._named.get(request.episode_id)
-        if namesake and namesake.recording and not namesake.ending:
+        if namesake and namesake.id and not namesake.ending:
             raise error_for(Reason.CONFLICT, "a live, recorded episode has this episode_id")
+        self._named[request.episode_id] = play
         check = self.recordings.store.check_unused(request.episode_id)
         go_on = partial(self._replace, request.previous_session_id, play, start, argument)
         return then(check, lambda: check.result() or go_on())
@@ -147,7 +149,7 @@ class Host:
     def _replace(self, previous: str, play: Play, start: Method, argument: Any) -> Eventual:
         if previous:
             closing = self._close_session(pb.CloseSessionRequest(session_id=previous))
-            if isinstance(closing, Future):
+            if isinstance(closing, Promise):
                 return then(closing, partial(self._replace, "", play, start, argument))
         if self.draining:
             raise stopping()
@@ -158,8 +160,6 @@ class Host:
         if held is not play and held.request != play.request:
             self.sessions.release(held)
             raise error_for(Reason.CONFLICT, "this request_id was used for a different Reset")
-        if held.recording and held.request.episode_id:
-            self._named[held.setup.episode_id] = held
         return self._turns.take(held, start, argument)
 
     def _is_recorded(self, request: pb.ResetRequest) -> bool:

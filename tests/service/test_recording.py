@@ -1,6 +1,6 @@
 """What sessions hand to the recorder, and how they behave while it cannot store it."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -8,6 +8,7 @@ from envwire import Reason
 from envwire._errors import error_for
 from envwire.v1 import environment_pb2 as pb
 from envwire_service.recorder import Recorder
+from envwire_service.scheduling.promise import Promise
 from envwire_service.sessions import recording
 from tests.counter import ADD, FINISH, Counter
 from tests.expect import eventually, fails_with
@@ -24,19 +25,19 @@ class Faulty(Recorder):
         self.held = []
 
     def commit(self, episode):
-        future = Future()
+        promise = Promise()
         if self.is_down:
-            future.set_exception(error_for(Reason.RECORDER_UNAVAILABLE, "down"))
+            promise.set_exception(error_for(Reason.RECORDER_UNAVAILABLE, "down"))
         elif self.is_slow:
-            self.held.append((episode, future))
+            self.held.append((episode, promise))
         else:
             return super().commit(episode)
-        return future
+        return promise
 
     def catch_up(self):
         self.is_slow = False
-        for episode, future in self.held:
-            future.set_result(super().commit(episode).result())
+        for episode, promise in self.held:
+            promise.set_result(super().commit(episode).result())
 
 
 @pytest.fixture

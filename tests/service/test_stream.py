@@ -14,9 +14,9 @@ from envwire.v1 import environment_pb2 as pb
 from envwire.v1 import errors_pb2
 from envwire.v1.code_pb2 import GradeResponse
 from envwire_envs.triage import Triage
+from envwire_service.catalogue import MAX_THREADS_PER_ENVIRONMENT
 from envwire_service.rpc import environment as rpc
 from envwire_service.scheduling import lanes
-from envwire_service.catalogue import MAX_THREADS_PER_ENVIRONMENT
 from tests.counter import ADD, WAIT, Counter
 from tests.expect import eventually, fails_with
 

@@ -1,7 +1,6 @@
 """Who a caller is, and what each role may do."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,6 +17,7 @@ from envwire_service.faults import abort
 from envwire_service.host import Handlers
 from envwire_service.replies import Reply
 from envwire_service.scheduling.eventual import Eventual, then
+from envwire_service.scheduling.promise import Promise
 from envwire_service.sessions.resets import MAX_RESET_BYTES
 
 _OPEN_SERVICES = ("/grpc.health.v1.Health/",)
@@ -107,7 +107,7 @@ def _reset_blind(reset: Callable[[Any], Eventual], request: pb.ResetRequest) -> 
 
 
 def _without(fields: tuple[str, ...], reply: Eventual) -> Eventual:
-    if isinstance(reply, Future):
+    if isinstance(reply, Promise):
         return then(reply, lambda: _Redacted(fields, reply.result()))
     return _Redacted(fields, reply)
 

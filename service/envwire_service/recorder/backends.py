@@ -42,9 +42,10 @@ _BAD_URL = (
 _ROWS_A_STATEMENT = 250
 _ADVISORY_LOCK = int.from_bytes(b"envwire")
 _SQLITE_SETTINGS = """
+    PRAGMA page_size = 16384;
     PRAGMA synchronous = FULL;
     PRAGMA cache_size = -8192;
-    PRAGMA wal_autocheckpoint = 8192;
+    PRAGMA wal_autocheckpoint = 2048;
     PRAGMA journal_size_limit = 67108864;
 """
 

@@ -3,12 +3,12 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from typing import Generic, NamedTuple, TypeVar
 
 from envwire._errors import EnvwireError
 from envwire_service.faults import as_envwire_error
 from envwire_service.recorder.database import unavailable
+from envwire_service.scheduling.promise import Promise
 
 MAX_QUEUED_ITEMS = 100_000
 MAX_QUEUED_BYTES = 512 << 20
@@ -18,21 +18,10 @@ MAX_BATCH_BYTES = 16 << 20
 _T = TypeVar("_T")
 
 
-class _Promise(Future[None]):
-    """Lets go of each callback once it has run.
-
-    Callbacks tend to refer to their future, and collecting those cycles would slow every step.
-    """
-
-    def add_done_callback(self, fn: Callable[[Future[None]], object]) -> None:
-        once = [fn]
-        super().add_done_callback(lambda done: once.pop()(done))
-
-
 class _Job(NamedTuple, Generic[_T]):
     item: _T
     size: int
-    future: Future[None]
+    promise: Promise[None]
 
 
 class Batcher(Generic[_T]):
@@ -51,19 +40,18 @@ class Batcher(Generic[_T]):
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
         self._thread.start()
 
-    def submit(self, item: _T, size: int = 0) -> Future[None]:
-        future = _Promise()
-        future.set_running_or_notify_cancel()
+    def submit(self, item: _T, size: int = 0) -> Promise[None]:
+        promise: Promise[None] = Promise()
         with self._changed:
             if self._closed:
                 return failed(unavailable("the server is stopping"))
             if self.depth >= MAX_QUEUED_ITEMS or self._bytes + size > MAX_QUEUED_BYTES:
                 return failed(unavailable("its database is not keeping up, and its queue is full"))
-            self._jobs.append(_Job(item, size, future))
+            self._jobs.append(_Job(item, size, promise))
             self.depth += 1
             self._bytes += size
             self._changed.notify()
-        return future
+        return promise
 
     def close(self) -> None:
         """Finish what is queued."""
@@ -100,12 +88,12 @@ class Batcher(Generic[_T]):
             self._bytes -= sum(job.size for job in batch)
         for job, error in zip(batch, errors, strict=True):
             if error:
-                job.future.set_exception(error)
+                job.promise.set_exception(error)
             else:
-                job.future.set_result(None)
+                job.promise.set_result(None)
 
 
-def failed(error: EnvwireError) -> Future[None]:
-    future: Future[None] = Future()
-    future.set_exception(error)
-    return future
+def failed(error: EnvwireError) -> Promise[None]:
+    promise: Promise[None] = Promise()
+    promise.set_exception(error)
+    return promise

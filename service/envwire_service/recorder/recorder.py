@@ -1,6 +1,5 @@
 """The recorder, assembled."""
 
-from concurrent.futures import Future
 from functools import partial
 
 import grpc
@@ -15,6 +14,7 @@ from envwire_service.recorder.janitor import Janitor
 from envwire_service.recorder.retention import Policy
 from envwire_service.recorder.rpc import RecorderRpc
 from envwire_service.recorder.service import Service
+from envwire_service.scheduling.promise import Promise
 
 MEMORY_BYTES = 512 << 20
 
@@ -61,8 +61,8 @@ class Recorder:
         """How many episodes are waiting to be durable."""
         return self._commits.depth
 
-    def commit(self, episode: RecordedEpisode) -> Future[None]:
-        """Store an episode, without blocking. The future is done once that is durable.
+    def commit(self, episode: RecordedEpisode) -> Promise[None]:
+        """Store an episode, without blocking. The promise is done once that is durable.
 
         It fails with RECORDER_UNAVAILABLE, after which the same episode is safe to commit again, or
         with CONFLICT if another has its id. Its callbacks run on the thread that writes.
@@ -73,8 +73,8 @@ class Recorder:
             return failed(error)
         return self._commits.submit(entry, len(entry.payload))
 
-    def check_unused(self, episode_id: str) -> Future[None]:
-        """The future fails with CONFLICT if the id is stored, or with RECORDER_UNAVAILABLE."""
+    def check_unused(self, episode_id: str) -> Promise[None]:
+        """The promise fails with CONFLICT if the id is stored, or with RECORDER_UNAVAILABLE."""
         return self._checks.submit(episode_id)
 
     def rpc_handler(self) -> grpc.GenericRpcHandler:

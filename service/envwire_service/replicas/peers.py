@@ -9,7 +9,7 @@ import socket
 import threading
 import time
 from collections import OrderedDict
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ from envwire._errors import EnvwireError, Reason, error_for
 from envwire._wire import REPLICA_HEADER
 from envwire_service.access.tokens import Role
 from envwire_service.replicas.relay import Relay
-from envwire_service.scheduling.eventual import promise
+from envwire_service.scheduling.promise import Promise
 from envwire_service.sessions.table import lost
 from envwire_service.settings import Settings, split_address
 
@@ -145,7 +145,7 @@ class Peers:
         self._unresolved_since: dict[str, float] = {}
         self._addresses: dict[tuple[str, int], _Address] = {}
         self._lock = threading.Lock()
-        self._asked: dict[str, Future[Peer]] = {}
+        self._asked: dict[str, Promise[Peer]] = {}
         self._heard: OrderedDict[str, float] = OrderedDict()
         self._gone: OrderedDict[str, float] = OrderedDict()
         self._woken = threading.Event()
@@ -175,7 +175,7 @@ class Peers:
         if replica_id not in self.by_id and replica_id != self._own_id:
             self._woken.set()
 
-    def locate(self, replica_id: str) -> Future[Peer]:
+    def locate(self, replica_id: str) -> Promise[Peer]:
         """Look for a replica afresh. Fails as lost, or as unreachable while there is doubt."""
         with self._lock:
             if replica_id in self._gone:
@@ -183,7 +183,7 @@ class Peers:
             if self._closed or len(self._asked) >= MAX_REMEMBERED_IDS:
                 raise _unreachable()
             self._woken.set()
-            return self._asked.setdefault(replica_id, promise())
+            return self._asked.setdefault(replica_id, Promise())
 
     def _run(self) -> None:
         while True:
@@ -193,12 +193,12 @@ class Peers:
                 asked, self._asked, closed = self._asked, {}, self._closed
             if not closed:
                 self._poll()
-            for replica_id, future in asked.items():
+            for replica_id, promise in asked.items():
                 if peer := self.by_id.get(replica_id):
-                    future.set_result(peer)
+                    promise.set_result(peer)
                 else:
                     is_lost = not closed and self._is_lost(replica_id)
-                    future.set_exception(lost() if is_lost else _unreachable())
+                    promise.set_exception(lost() if is_lost else _unreachable())
             if closed:
                 return
             time.sleep(_LEAST_PAUSE_SECONDS)

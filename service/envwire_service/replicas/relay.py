@@ -3,7 +3,6 @@
 import itertools
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +16,8 @@ from envwire._errors import EnvwireError, Reason, error_for, from_wire
 from envwire._wire import FORWARDED, MAX_MESSAGE_BYTES, ROUTE_HEADER
 from envwire.v1 import environment_pb2 as pb
 from envwire_service.replies import Reply, WholeReply
-from envwire_service.scheduling.eventual import promise, settle
+from envwire_service.scheduling.eventual import settle
+from envwire_service.scheduling.promise import Promise
 
 MAX_PENDING_ITEMS = 16_384
 MAX_PENDING_BYTES = 256 << 20
@@ -28,7 +28,7 @@ class _Stream:
     channel: grpc.Channel
     revision: int
     outbox: Outbox = field(default_factory=SimpleQueue)
-    pending: dict[int, tuple[Future[Reply], int]] = field(default_factory=dict)
+    pending: dict[int, tuple[Promise[Reply], int]] = field(default_factory=dict)
     size: int = 0
 
 
@@ -48,13 +48,13 @@ class Relay:
     def __len__(self) -> int:
         return len(stream.pending) if (stream := self._stream) else 0
 
-    def send(self, name: str, request: Any, token: str, revision: int) -> Future[Reply]:
+    def send(self, name: str, request: Any, token: str, revision: int) -> Promise[Reply]:
         """`revision` is the token file's. A change may have withdrawn the stream's token."""
         item_id = next(self._ids)
         message = pb.StreamRequest(items=[{"id": item_id, name: request}]).SerializeToString()
         if len(message) > MAX_MESSAGE_BYTES:
             raise error_for(Reason.TOO_LARGE, "the request is too near 4 MiB to be passed on")
-        future = promise()
+        promise: Promise[Reply] = Promise()
         with self._lock:
             if self._closed:
                 raise _broken()
@@ -64,10 +64,10 @@ class Relay:
             self._stream = stream = self._stream or self._open(token, revision)
             if len(stream.pending) >= MAX_PENDING_ITEMS or stream.size >= MAX_PENDING_BYTES:
                 raise error_for(Reason.SERVER_BUSY, "too much is waiting for another replica")
-            stream.pending[item_id] = future, len(message)
+            stream.pending[item_id] = promise, len(message)
             stream.size += len(message)
             stream.outbox.put(message)
-        return future
+        return promise
 
     def close(self) -> None:
         with self._lock:
@@ -90,8 +90,8 @@ class Relay:
             with self._lock:
                 entries = [stream.pending.pop(item.id) for item in response.items]
                 stream.size -= sum(size for _, size in entries)
-            for item, (future, _) in zip(response.items, entries, strict=True):
-                settle(future, partial(_result, item))
+            for item, (promise, _) in zip(response.items, entries, strict=True):
+                settle(promise, partial(_result, item))
 
         metadata = (ROUTE_HEADER, FORWARDED), ("authorization", f"Bearer {token}".strip())
         try:
@@ -101,8 +101,8 @@ class Relay:
             with self._lock:
                 if self._stream is stream:
                     self._stream = None
-            for future, _ in stream.pending.values():
-                future.set_exception(_broken())
+            for promise, _ in stream.pending.values():
+                promise.set_exception(_broken())
 
 
 def _result(item: pb.StreamResponse.Item) -> Reply:

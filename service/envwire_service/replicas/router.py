@@ -3,7 +3,6 @@
 import ipaddress
 import itertools
 from collections import defaultdict
-from concurrent.futures import Future
 from functools import partial
 from hashlib import blake2b
 from typing import Any
@@ -23,6 +22,7 @@ from envwire_service.scheduling.eventual import (
     then,
     then_all,
 )
+from envwire_service.scheduling.promise import Promise
 from envwire_service.sessions.table import owner_of
 
 _NOT_THERE = (Reason.SERVER_FULL, Reason.SERVER_BUSY, Reason.SERVER_DRAINING, Reason.UNREACHABLE)
@@ -76,7 +76,7 @@ class Router:
             return self._host.handlers[name](request)
         return self._forward(caller, owner_of(request.session_id) or "", name, request)
 
-    def _forward(self, caller: Caller, owner: str, name: str, request: Any) -> Future[Reply]:
+    def _forward(self, caller: Caller, owner: str, name: str, request: Any) -> Promise[Reply]:
         def on_error(error: EnvwireError) -> Eventual:
             if error.reason is not Reason.UNREACHABLE:
                 raise error
@@ -172,7 +172,7 @@ class Router:
             )
         except EnvwireError as error:
             return move_on(error)
-        return or_else(reply, move_on) if isinstance(reply, Future) else reply
+        return or_else(reply, move_on) if isinstance(reply, Promise) else reply
 
     def _fork(self, caller: Caller, request: pb.ForkRequest) -> Eventual:
         if self._is_foreign(request.session_id):
@@ -214,11 +214,11 @@ class Router:
 
         return then_all(replays, merge)
 
-    def _send(self, caller: Caller, peer: Peer, name: str, request: Any) -> Future[Reply]:
+    def _send(self, caller: Caller, peer: Peer, name: str, request: Any) -> Promise[Reply]:
         return peer.relays[caller.role].send(name, request, caller.token, self._access.revision)
 
 
-def _raise(located: Future[Peer], otherwise: EnvwireError) -> Reply:
+def _raise(located: Promise[Peer], otherwise: EnvwireError) -> Reply:
     raise located.exception() or otherwise
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
@@ -24,6 +24,7 @@ from envwire_service.replies import read
 from envwire_service.rpc.pools import on_pool
 from envwire_service.rpc.stream import Stream
 from envwire_service.scheduling.eventual import Eventual
+from envwire_service.scheduling.promise import Promise
 from envwire_service.settings import Settings
 
 UNARY_THREADS = 256
@@ -149,7 +150,7 @@ class EnvironmentRpc:
 
 
 def _serialise(reply: Eventual, response_class: type[Message], context: Any) -> bytes:
-    if isinstance(reply, Future):
+    if isinstance(reply, Promise):
         # The work goes on and its reply is kept, but a caller who has left needs no thread.
         ready = threading.Event()
         reply.add_done_callback(lambda _: ready.set())

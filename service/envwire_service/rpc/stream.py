@@ -8,7 +8,6 @@ up none of the threads that other clients need.
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any
 
@@ -21,6 +20,7 @@ from envwire_service.faults import for_caller, parse, stopping
 from envwire_service.host import Handlers
 from envwire_service.replies import Reply, WholeReply
 from envwire_service.scheduling.eventual import then
+from envwire_service.scheduling.promise import Promise
 
 # With this much waiting to be answered or sent, further items that would wait are refused.
 MAX_DEFERRED_ITEMS = 4096
@@ -54,10 +54,11 @@ class Stream:
         self._reading = threading.Lock()
         self._is_stopping = False
         self._sending = threading.Lock()
-        self._finished: SimpleQueue[tuple[_Answer, Future[Reply]] | None] = SimpleQueue()
+        self._finished: SimpleQueue[tuple[_Answer, Promise[Reply]] | None] = SimpleQueue()
         self._sender: threading.Thread | None = None
-        self._drained = threading.Condition()
-        self._deferred: dict[Future[Reply], int] = {}
+        self._counting = threading.Lock()
+        self._drained = threading.Condition(self._counting)
+        self._deferred: dict[Promise[Reply], int] = {}
         """The bytes held for each item that has not been answered."""
         self._deferred_bytes = 0
 
@@ -100,9 +101,9 @@ class Stream:
         except Exception as error:
             if getattr(error, "reason", None) is Reason.UNAUTHENTICATED:
                 self._end_once(error)
-            # Only work that nobody could come back for, such as a queued grade, lets itself go.
-            for future in self._deferred.copy():
-                future.cancel()
+            for promise in self._deferred.copy():
+                if withdraw := promise.withdraw:
+                    withdraw()
             raise
         finally:
             if self._sender:
@@ -124,7 +125,7 @@ class Stream:
                 reply = handlers[field](request)
             except Exception as error:
                 field, reply = "error", _error_reply(error)
-            if isinstance(reply, Future):
+            if isinstance(reply, Promise):
                 self._defer(item.id, field, item.ByteSize(), reply)
             else:
                 yield item.id, field, reply
@@ -149,27 +150,27 @@ class Stream:
         with self._sending:
             self._send(response.SerializeToString())
 
-    def _defer(self, item_id: int, field: str, request_size: int, future: Future[Reply]) -> None:
+    def _defer(self, item_id: int, field: str, request_size: int, promise: Promise[Reply]) -> None:
         def finish(_: object) -> None:
             try:
-                answer = item_id, field, future.result()
+                answer = item_id, field, promise.result()
             except Exception as error:
                 answer = item_id, "error", _error_reply(error)
-            self._hold(future, answer[2].size)
-            self._finished.put((answer, future))
+            self._hold(promise, answer[2].size)
+            self._finished.put((answer, promise))
 
-        if future in self._deferred:
-            # A resend can be given the same future, and each item needs an entry of its own.
-            future = then(future, future.result)
+        if promise in self._deferred:
+            # A resend can be given the same promise, and each item needs an entry of its own.
+            promise = then(promise, promise.result)
         if not self._sender:
             self._sender = threading.Thread(target=self._send_finished, name="envwire-sender")
             self._sender.start()
-        self._hold(future, request_size)
-        future.add_done_callback(finish)
+        self._hold(promise, request_size)
+        promise.add_done_callback(finish)
 
-    def _hold(self, future: Future[Reply], size: int) -> None:
-        with self._drained:
-            self._deferred[future] = self._deferred.get(future, 0) + size
+    def _hold(self, promise: Promise[Reply], size: int) -> None:
+        with self._counting:
+            self._deferred[promise] = self._deferred.get(promise, 0) + size
             self._deferred_bytes += size
 
     def _is_full(self) -> bool:
@@ -188,7 +189,7 @@ class Stream:
                 self._write(answer for answer, _ in batch)
             finally:
                 with self._drained:
-                    self._deferred_bytes -= sum(self._deferred.pop(future) for _, future in batch)
+                    self._deferred_bytes -= sum(self._deferred.pop(promise) for _, promise in batch)
                     self._drained.notify()
 
 

@@ -2,51 +2,44 @@
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
 from functools import partial
 from typing import Any, TypeAlias
 
 from envwire._errors import EnvwireError
 from envwire_service.replies import Reply
+from envwire_service.scheduling.promise import Promise
 
-Eventual: TypeAlias = Reply | Future[Reply]
-"""A reply, which is a future if it waits for a thread, the recorder or another replica."""
-
-
-def promise() -> Future[Any]:
-    """Make a future that cannot be cancelled: its work finishes whatever becomes of its caller."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-    return future
+Eventual: TypeAlias = Reply | Promise[Reply]
+"""A reply, which is a promise if it waits for a thread, the recorder or another replica."""
 
 
-def settle(future: Future[Reply], work: Callable[[], Eventual]) -> None:
-    """Give `future` whatever `work` returns or raises."""
+def settle(promise: Promise[Reply], work: Callable[[], Eventual]) -> None:
+    """Give `promise` whatever `work` returns or raises."""
     try:
         reply = work()
     except Exception as error:
-        future.set_exception(error)
+        promise.set_exception(error)
         return
-    if isinstance(reply, Future):
-        reply.add_done_callback(lambda done: settle(future, done.result))
+    if isinstance(reply, Promise):
+        reply.add_done_callback(lambda done: settle(promise, done.result))
     else:
-        future.set_result(reply)
+        promise.set_result(reply)
 
 
-def attempt(work: Callable[..., Eventual], *arguments: Any) -> Future[Reply]:
-    future = promise()
-    settle(future, partial(work, *arguments))
-    return future
+def attempt(work: Callable[..., Eventual], *arguments: Any) -> Promise[Reply]:
+    promise: Promise[Reply] = Promise()
+    settle(promise, partial(work, *arguments))
+    return promise
 
 
-def then(first: Future[Any], work: Callable[[], Eventual]) -> Future[Reply]:
+def then(first: Promise[Any], work: Callable[[], Eventual]) -> Promise[Reply]:
     """Run `work` once `first` is done, whether or not it failed."""
-    future = promise()
-    first.add_done_callback(lambda _: settle(future, work))
-    return future
+    promise: Promise[Reply] = Promise()
+    first.add_done_callback(lambda _: settle(promise, work))
+    return promise
 
 
-def or_else(first: Future[Reply], on_error: Callable[[EnvwireError], Eventual]) -> Future[Reply]:
+def or_else(first: Promise[Reply], on_error: Callable[[EnvwireError], Eventual]) -> Promise[Reply]:
     def outcome() -> Eventual:
         error = first.exception()
         return on_error(error) if isinstance(error, EnvwireError) else first.result()
@@ -54,19 +47,19 @@ def or_else(first: Future[Reply], on_error: Callable[[EnvwireError], Eventual]) 
     return then(first, outcome)
 
 
-def then_all(firsts: Sequence[Future[Any]], work: Callable[[], Eventual]) -> Future[Reply]:
-    """Run `work` once each of one or more futures is done."""
-    future = promise()
+def then_all(firsts: Sequence[Promise[Any]], work: Callable[[], Eventual]) -> Promise[Reply]:
+    """Run `work` once each of one or more promises is done."""
+    promise: Promise[Reply] = Promise()
     others = threading.Semaphore(len(firsts) - 1)
 
     def count(_: object) -> None:
         if not others.acquire(blocking=False):
-            settle(future, work)
+            settle(promise, work)
 
     for first in firsts:
         first.add_done_callback(count)
-    return future
+    return promise
 
 
-def first_error(futures: Sequence[Future[Any]]) -> BaseException | None:
-    return next(filter(None, (future.exception() for future in futures)), None)
+def first_error(promises: Sequence[Promise[Any]]) -> BaseException | None:
+    return next(filter(None, (promise.exception() for promise in promises)), None)

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from envwire._errors import Reason, error_for
 from envwire_service.replies import Reply
-from envwire_service.scheduling.eventual import Eventual, promise, settle
+from envwire_service.scheduling.eventual import Eventual, settle
+from envwire_service.scheduling.promise import Promise
 from envwire_service.scheduling.threads import Spares, Threads
 
 MAX_WAITING = 32
@@ -24,10 +24,10 @@ class Lane:
         self._threads = self._shared = shared
         self._spares = spares
         self._lock = threading.Lock()
-        self._waiting: list[tuple[Callable[[], Eventual], Future[Reply]]] = []
+        self._waiting: list[tuple[Callable[[], Eventual], Promise[Reply]]] = []
 
-    def submit(self, work: Callable[[], Eventual]) -> Future[Reply]:
-        future = promise()
+    def submit(self, work: Callable[[], Eventual]) -> Promise[Reply]:
+        promise: Promise[Reply] = Promise()
         with self._lock:
             if len(self._waiting) >= MAX_WAITING:
                 raise error_for(
@@ -35,8 +35,8 @@ class Lane:
                 )
             if not self._waiting:
                 self._start()
-            self._waiting.append((work, future))
-        return future
+            self._waiting.append((work, promise))
+        return promise
 
     def take_over(self, substitute: Callable[[], Eventual]) -> None:
         """Write off the thread of the running work, and answer that work by other means."""
@@ -62,11 +62,11 @@ class Lane:
     def _drain(self) -> None:
         # Work stays listed while it runs, so the list is empty only when no thread is here.
         with self._lock:
-            work, future = self._waiting[0]
+            work, promise = self._waiting[0]
         while True:
-            settle(future, work)
+            settle(promise, work)
             with self._lock:
                 del self._waiting[0]
                 if not self._waiting:
                     return
-                work, future = self._waiting[0]
+                work, promise = self._waiting[0]

@@ -1,7 +1,6 @@
 """Fork and Replay: sessions that begin part of the way through an episode."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
@@ -10,6 +9,7 @@ from envwire.v1 import environment_pb2 as pb
 from envwire_service.faults import stopping
 from envwire_service.replies import CLOSED, Oversized, ReplayReply, Reply, WholeReply
 from envwire_service.scheduling.eventual import Eventual, attempt, first_error, then_all
+from envwire_service.scheduling.promise import Promise
 from envwire_service.sessions.history import check_start, check_step, diverged
 from envwire_service.sessions.play import Play
 from envwire_service.sessions.resets import check_name
@@ -50,7 +50,7 @@ class Branching:
         if earlier := forks.get(request.request_id):
             if earlier[0] != request.SerializeToString():
                 raise error_for(Reason.CONFLICT, "this request_id was used for a different Fork")
-            reply: Future[Reply] = earlier[1]
+            reply: Promise[Reply] = earlier[1]
             if not (reply.done() and reply.exception()):
                 return reply
         if self._is_draining():
@@ -73,7 +73,7 @@ class Branching:
                 del forks[next(iter(forks))]
         return reply
 
-    def _make(self, parent: Play, copy: Play) -> Future[Reply]:
+    def _make(self, parent: Play, copy: Play) -> Promise[Reply]:
         if parent.copy_into(copy):
             return attempt(lambda: CLOSED)
         assert parent.history is not None
@@ -100,7 +100,7 @@ class Branching:
             play.last_reply = None
             raise
 
-    def _end_fork(self, parent_id: str, copies: list[Play], making: list[Future[Reply]]) -> Reply:
+    def _end_fork(self, parent_id: str, copies: list[Play], making: list[Promise[Reply]]) -> Reply:
         if error := first_error(making):
             self._discard(copies)
             if isinstance(error, EnvwireError) and error.reason is Reason.SESSION_FAILED:

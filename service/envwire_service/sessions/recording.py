@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from concurrent.futures import Future, wait
 from typing import Protocol
 
 import grpc
@@ -13,6 +12,7 @@ from envwire.v1 import environment_pb2 as pb
 from envwire.v1 import records_pb2
 from envwire_envs import Observation, Setup
 from envwire_service.replies import StepReply, to_json
+from envwire_service.scheduling.promise import Promise
 
 MAX_RECORD_BYTES = 64 << 20
 # With this much waiting for the database to come back, no further recorded episode starts.
@@ -20,9 +20,6 @@ MAX_BACKLOG_EPISODES = 1024
 MAX_BACKLOG_BYTES = 256 << 20
 
 _RETRY_SECONDS = 1.0
-_CLOSING_SECONDS = 10.0
-_STORED: Future[None] = Future()
-_STORED.set_result(None)
 _log = logging.getLogger(__name__)
 
 
@@ -33,8 +30,8 @@ class Store(Protocol):
     def queue_depth(self) -> int: ...
     @property
     def shareable(self) -> bool: ...
-    def commit(self, episode: records_pb2.RecordedEpisode) -> Future[None]: ...
-    def check_unused(self, episode_id: str) -> Future[None]: ...
+    def commit(self, episode: records_pb2.RecordedEpisode) -> Promise[None]: ...
+    def check_unused(self, episode_id: str) -> Promise[None]: ...
     def rpc_handler(self) -> grpc.GenericRpcHandler: ...
     def close(self) -> None: ...
 
@@ -52,7 +49,7 @@ class Recording:
     def __init__(self, recordings: "Recordings") -> None:
         self._recordings = recordings
         self._record: records_pb2.RecordedEpisode | None = records_pb2.RecordedEpisode()
-        self._commit: Future[None] | None = None
+        self._commit: Promise[None] | None = None
         self.size = 0
 
     def begin(self, request: pb.ResetRequest, setup: Setup, version: str) -> None:
@@ -96,7 +93,7 @@ class Recording:
         record.outcome, record.reward, record.ended_at = outcome, reward, time.time()
         self._send(record)
 
-    def stored(self) -> Future[None]:
+    def stored(self) -> Promise[None]:
         """Return the ended episode's commit, or a new one if that failed for now."""
         with self._recordings.lock:
             commit, record = self._commit, self._record
@@ -116,19 +113,18 @@ class Recording:
         recorded.text, recorded.json = reply.text, data  # type: ignore[assignment]
         self.size += len(reply.text) + len(data)
 
-    def _send(self, record: records_pb2.RecordedEpisode) -> Future[None]:
+    def _send(self, record: records_pb2.RecordedEpisode) -> Promise[None]:
         self._commit = commit = self._recordings.store.commit(record)
         commit.add_done_callback(self._on_commit)
         return commit
 
-    def _on_commit(self, commit: Future[None]) -> None:
+    def _on_commit(self, commit: Promise[None]) -> None:
         if _may_succeed_later(commit) and self._record is not None:
             self._recordings.hold(self)
             return
         if (error := commit.exception()) and (record := self._record):
             _log.error("episode %r was not recorded: %s", record.episode_id, error)
-        # A finished session is remembered for minutes, and a future is a dozen objects.
-        self._commit, self._record = commit if error else _STORED, None
+        self._record = None
         self._recordings.let_go(self)
 
 
@@ -173,17 +169,18 @@ class Recordings:
             self._retry()
 
     def close(self) -> None:
-        wait(self._retry(), _CLOSING_SECONDS)
+        self._retry()
         self.store.close()
         if self._backlog:
             _log.error("%d episodes could not be recorded before stopping", len(self._backlog))
 
-    def _retry(self) -> list[Future[None]]:
+    def _retry(self) -> None:
         with self.lock:
             backlog = list(self._backlog)
-        return [recording.stored() for recording in backlog]
+        for recording in backlog:
+            recording.stored()
 
 
-def _may_succeed_later(commit: Future[None]) -> bool:
+def _may_succeed_later(commit: Promise[None]) -> bool:
     error = commit.exception()
     return isinstance(error, EnvwireError) and error.retryable

@@ -1,7 +1,6 @@
 """Runs a session's calls one at a time: on the caller's thread, or in the session's lane."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
 from typing import Any
 
@@ -9,6 +8,7 @@ from envwire._errors import EnvwireError
 from envwire_service.replies import CLOSED
 from envwire_service.scheduling.eventual import Eventual, then
 from envwire_service.scheduling.lanes import Lane
+from envwire_service.scheduling.promise import Promise
 from envwire_service.scheduling.threads import WrittenOff
 from envwire_service.sessions.play import Play
 from envwire_service.sessions.table import SessionTable
@@ -67,4 +67,4 @@ def _close(play: Play, unused: bool) -> Eventual:
     play.close(unused)
     stored = play.once_stored(CLOSED) if was_running else CLOSED
     # The slot is free whether or not the commit works, and one that fails is tried again.
-    return then(stored, lambda: CLOSED) if isinstance(stored, Future) else stored
+    return then(stored, lambda: CLOSED) if isinstance(stored, Promise) else stored
