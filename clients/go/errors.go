@@ -58,8 +58,8 @@ func (e *Error) CallerMistake() bool {
 // ErrorFrom explains the failure of a generated stub's call, given the trailer that
 // [google.golang.org/grpc.Trailer] collected. It gives an [*Error], or nil if err is nil.
 func ErrorFrom(err error, trailer metadata.MD) error {
-	if err == nil {
-		return nil
+	if _, explained := err.(*Error); explained || err == nil {
+		return err
 	}
 	return explain(err, trailer)
 }

@@ -58,6 +58,9 @@ func tlsFromVariables() (*tls.Config, error) {
 	if ca+cert+key+name == "" && slices.Contains([]string{"", "0", "false", "no"}, strings.ToLower(variable("TLS"))) {
 		return nil, nil
 	}
+	if strings.Contains(ca+cert+key, "-----BEGIN") {
+		return nil, invalid("set ENVWIRE_CLIENT_* to paths, not to PEM text")
+	}
 	config := &tls.Config{ServerName: name}
 	if ca != "" {
 		config.RootCAs = x509.NewCertPool()

@@ -18,7 +18,8 @@ from envwire_service.access.roles import Access
 from envwire_service.access.tokens import Tokens
 from envwire_service.catalogue import Catalogue
 from envwire_service.host import Host
-from envwire_service.replicas import Peers, Router
+from envwire_service.replicas.peers import Peers
+from envwire_service.replicas.router import Router
 from envwire_service.rpc.environment import UNARY_THREADS, EnvironmentRpc
 from envwire_service.rpc.health import Health
 from envwire_service.rpc.listening import listen, server_credentials

@@ -108,10 +108,9 @@ def test_a_wait_for_one_reason_leaves_the_patience_for_another(driver, stack):
     assert driver.answer(reset(driver, ""))["error"] == "UNKNOWN_TASK"
 
 
-def test_a_reply_with_no_result_is_the_servers_fault(project, stack):
+def test_a_reply_with_no_result_is_the_servers_fault(driver, stack):
     server = Refuser(stack, lambda _: None)
     server.start()
-    driver = stack.enter_context(Driver(project.driver))
     driver.connect(server.address)
     assert driver.answer(reset(driver, ""))["error"] == "UNSPECIFIED"
 

@@ -139,5 +139,6 @@ def to_wire(error: EnvwireError) -> errors_pb2.Error:
 
 def from_wire(error: errors_pb2.Error) -> EnvwireError:
     reason = _FROM_WIRE.get(error.reason, Reason.UNSPECIFIED)
+    message = error.message or "the server sent neither a result nor an explanation"
     next_index = error.next_index if error.HasField("next_index") else None
-    return _CATALOGUE[reason][0](reason, error.message, error.retryable, next_index)
+    return _CATALOGUE[reason][0](reason, message, error.retryable, next_index)

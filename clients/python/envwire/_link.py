@@ -166,7 +166,8 @@ class Link:
                         opened = opened_sessions(kind, getattr(item, kind))
                         self._abandoned.extend((session_id, True) for session_id in opened)
                     continue
-                if item.HasField("error"):
+                # A reply with no result is an unspecified error too, and never a reward of 0.
+                if not item.HasField(call.kind):
                     if not call.fail(from_wire(item.error), self._connect_timeout):
                         continue
                 else:

@@ -27,6 +27,7 @@ export function tlsFromVariables(): SecureClientSessionOptions | false {
 
 function readPem(variable: string): Buffer | undefined {
   const path = process.env[variable];
+  if (path?.includes("-----BEGIN")) throw invalid(`set ${variable} to a path, not to PEM text`);
   try {
     return path ? readFileSync(path) : undefined;
   } catch (error) {

@@ -37,6 +37,7 @@ export abstract class EnvwireError extends Error {
 
   /** Explains what a call through `client.stub` threw. */
   static from(thrown: unknown): EnvwireError {
+    if (thrown instanceof EnvwireError) return thrown;
     const { code, metadata, rawMessage } = ConnectError.from(thrown);
     const sent = metadata.get(ERROR_TRAILER);
     if (sent) return fromWire(decodeBinaryHeader(sent, ErrorSchema));

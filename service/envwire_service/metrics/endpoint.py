@@ -21,7 +21,7 @@ from envwire.v1.records_pb2 import Outcome
 from envwire_service.faults import errors_sent
 from envwire_service.host import Host
 from envwire_service.metrics.meter import REWARDS, STEP_SECONDS
-from envwire_service.replicas import Peers
+from envwire_service.replicas.peers import Peers
 from envwire_service.rpc.listening import explained
 
 _BY_ENVIRONMENT = ["environment"]

@@ -12,7 +12,8 @@ from envwire._wire import DIRECT, FORWARDED, MAX_KEEP_ALIVE_IDS
 from envwire.v1 import environment_pb2 as pb
 from envwire_service.access.roles import Access, Caller
 from envwire_service.host import Handlers, Host
-from envwire_service.replicas.peers import Peer, Peers
+from envwire_service.replicas.address import Peer
+from envwire_service.replicas.peers import Peers
 from envwire_service.replies import CLOSED, Reply, WholeReply, read
 from envwire_service.scheduling.eventual import (
     Eventual,

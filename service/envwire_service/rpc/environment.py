@@ -19,7 +19,7 @@ from envwire_service.access.roles import Access, Caller, for_agents
 from envwire_service.access.tokens import Role
 from envwire_service.faults import abort, parse, set_status
 from envwire_service.host import Handlers, Host
-from envwire_service.replicas import Router
+from envwire_service.replicas.router import Router
 from envwire_service.replies import read
 from envwire_service.rpc.pools import on_pool
 from envwire_service.rpc.stream import Stream

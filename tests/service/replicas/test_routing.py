@@ -10,7 +10,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from envwire import Reason
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.replicas import peers
+from envwire_service.replicas import address
 from tests.counter import ADD, FINISH, WAIT, Counter
 from tests.credentials import AGENT, TRAINER, Authority, token_file
 from tests.expect import eventually, fails_with
@@ -161,7 +161,7 @@ def test_a_silent_replicas_sessions_are_not_called_lost_at_once(
     with fails_with(Reason.UNREACHABLE):
         stub.Step(request)
     assert stub.Reset(RESET).session_id
-    monkeypatch.setattr(peers, "SILENCE_SECONDS", 0)
+    monkeypatch.setattr(address, "SILENCE_SECONDS", 0)
     with fails_with(Reason.SESSION_LOST):
         stub.Step(request)
 

@@ -59,6 +59,9 @@ final class Credentials {
       throw EnvwireException.invalid(
           "set both ENVWIRE_CLIENT_CERT and ENVWIRE_CLIENT_KEY, or neither");
     }
+    if ((ca + cert + key).contains("-----BEGIN")) {
+      throw EnvwireException.invalid("set ENVWIRE_CLIENT_* to paths, not to PEM text");
+    }
     var tls = TlsChannelCredentials.newBuilder();
     try {
       if (!ca.isEmpty()) {

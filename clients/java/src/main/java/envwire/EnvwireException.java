@@ -59,6 +59,9 @@ public abstract sealed class EnvwireException extends RuntimeException
 
   /** Explains what a generated stub threw. */
   public static EnvwireException from(Throwable thrown) {
+    if (thrown instanceof EnvwireException explained) {
+      return explained;
+    }
     Metadata trailers = Status.trailersFromThrowable(thrown);
     Error sent = trailers == null ? null : trailers.get(ERROR_TRAILER);
     EnvwireException failure = sent == null ? explain(Status.fromThrowable(thrown)) : of(sent);
