@@ -1,4 +1,5 @@
 import array
+import asyncio
 import math
 import pickle
 import random
@@ -8,11 +9,12 @@ from dataclasses import replace
 
 import pytest
 
+import envwire.aio
 from envwire import Experience, Reason, RewardUpdate
 from envwire.v1 import recorder_pb2 as pb
 from envwire_service.recorder import experiences
 from envwire_service.recorder.database import unavailable
-from tests.expect import fails_with
+from tests.expect import fails_with, optional_module
 from tests.recorder.samples import experience, ids
 
 
@@ -35,6 +37,18 @@ def test_what_trainers_have_at_hand_is_accepted(host):
         Experience(
             "a", "12", [1, 2], [-math.inf, 0], [False, True], "half\\ud83d", "", None, 1, "0", "3"
         )
+    ]
+
+
+def test_numpy_values_and_iterators_are_stored_whole_or_refused(host):
+    numpy = optional_module("numpy")
+    recorder = host("memory://").recorder
+    tokens, logprobs = numpy.arange(2), numpy.float32([-0.5, 0])
+    recorder.record_history([Experience("a", numpy.int64(3), tokens, logprobs, map(bool, tokens))])
+    with fails_with(Reason.INVALID_REQUEST, "cannot send"):
+        recorder.update_reward(1, ["a"], run_id=numpy.array(1.5))
+    assert recorder.update_reward(numpy.float32(0.5), numpy.array(["a"])).experiences == [
+        Experience("a", "3", [0, 1], [-0.5, 0], [False, True], reward=0.5)
     ]
 
 
@@ -143,14 +157,40 @@ def test_repeating_an_update_whose_reply_was_lost_gets_its_experiences(host, mon
     def lose_reply(*_):
         raise unavailable("the reply is lost")
 
-    recorder = host("memory://").recorder
-    recorder.record_history([experience("a")])
+    client = host("memory://").client
+    client.recorder.record_history([experience("a")])
     with monkeypatch.context() as patch, fails_with(Reason.RECORDER_UNAVAILABLE):
         patch.setattr(experiences, "load", lose_reply)
-        recorder.update_reward(1, ["a"])
-    assert ids(recorder.experiences(consumed=True)) == ["a"]
-    assert ids(recorder.update_reward(1, ["a"]).experiences) == ["a"]
-    assert recorder.update_reward(1, ["a"]).already_consumed_ids == ["a"]
+        client.recorder.update_reward(1, ["a"])
+    assert ids(client.recorder.experiences(consumed=True)) == ["a"]
+    assert ids(client.recorder.update_reward(1, ["a"]).experiences) == ["a"]
+    assert client.recorder.update_reward(1, ["a"]).already_consumed_ids == ["a"]
+
+
+def test_like_updates_that_were_cancelled_each_get_their_answer_when_repeated(host, monkeypatch):
+    hosted = host("memory://")
+    hosted.recorder.record_history([experience("a")])
+    applied, cancelled, load = threading.Semaphore(0), threading.Event(), experiences.load
+
+    def stall(*arguments):
+        applied.release()
+        cancelled.wait(60)
+        return load(*arguments)
+
+    async def use():
+        async with envwire.aio.connect(hosted.address) as client:
+            tasks = []
+            for _ in range(2):
+                tasks.append(asyncio.create_task(client.recorder.update_reward(1, ["a"])))
+                assert await asyncio.to_thread(applied.acquire, timeout=60)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            cancelled.set()
+            return [ids((await client.recorder.update_reward(1, ["a"])).experiences) for _ in tasks]
+
+    monkeypatch.setattr(experiences, "load", stall)
+    assert asyncio.run(use()) == [["a"], []]
 
 
 def test_filters_choose_experiences(recorder):

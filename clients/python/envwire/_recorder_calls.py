@@ -9,10 +9,10 @@ import itertools
 import os
 import secrets
 import time
-from collections import OrderedDict
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack
+from weakref import WeakKeyDictionary
 
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
@@ -72,11 +72,32 @@ class ExperienceFilter(TypedDict, total=False):
     consumed: bool | None
 
 
+class _Unanswered:
+    """The request ids of the updates that may have been applied. Threads share it with no lock."""
+
+    def __init__(self) -> None:
+        self._digests: dict[str, bytes] = {}
+
+    def add(self, request_id: str, digest: bytes) -> None:
+        self._digests[request_id] = digest
+        if len(self._digests) > _MAX_UNANSWERED:
+            self._digests.pop(next(iter(self._digests.copy())), None)
+
+    def take(self, digest: bytes) -> str | None:
+        for request_id, its_digest in self._digests.copy().items():
+            if its_digest == digest and self._digests.pop(request_id, b""):
+                return request_id
+        return None
+
+
+# By link, as each use of `client.recorder` makes a new object.
+_unanswered: WeakKeyDictionary[Link, _Unanswered] = WeakKeyDictionary()
+
+
 class RecorderCalls:
     def __init__(self, link: Link) -> None:
         self._link = link
-        # The request ids of updates that may have been applied, by process and content.
-        self._unanswered: OrderedDict[tuple[int, bytes], str] = OrderedDict()
+        self._unanswered = _unanswered.setdefault(link, _Unanswered())
 
     def record_history(self, experiences: Iterable[Experience]) -> Plan[None]:
         """Store a batch of experiences: all of them, or none. Safe to repeat."""
@@ -108,8 +129,8 @@ class RecorderCalls:
     ) -> Plan[RewardUpdate]:
         """Set the reward, run and task of those experiences that are unconsumed, and consume them.
 
-        After a retryable error, repeat the same call: if it was applied, you get its result. To do
-        that from another client, give both calls the same `request_id`.
+        After a retryable error or a cancellation, repeat the same call: if it was applied, you get
+        its result. To do that from another client, give both calls the same `request_id`.
         """
         with _sending("the reward"):
             request = pb.UpdateRewardRequest(
@@ -119,14 +140,13 @@ class RecorderCalls:
                 task_id=as_id(task_id),
                 request_id=request_id,
             )
-        key = (os.getpid(), hashlib.sha256(request.SerializeToString()).digest())
-        request.request_id = self._unanswered.pop(key, request_id or secrets.token_hex(16))
+        # With the process, so that a forked one does not get its parent's answer too.
+        digest = hashlib.sha256(b"%d:%b" % (os.getpid(), request.SerializeToString())).digest()
+        request.request_id = self._unanswered.take(digest) or request_id or secrets.token_hex(16)
         try:
             replies = yield from self._call("UpdateReward", request)
         except BaseException:
-            self._unanswered[key] = request.request_id
-            if len(self._unanswered) > _MAX_UNANSWERED:
-                self._unanswered.popitem(last=False)
+            self._unanswered.add(request.request_id, digest)
             raise
         return RewardUpdate(
             [read_experience(message) for message in _joined(replies, "experiences")],

@@ -1,5 +1,6 @@
 """What the recorder keeps, as plain values that can be pickled."""
 
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -176,7 +177,7 @@ def write_experience(experience: Experience) -> records_pb2.Experience:
         model_version=as_id(experience.model_version),
         tokens=_listed(experience.tokens),
         logprobs=_listed(experience.logprobs),
-        mask=_flags(_listed(experience.mask)),
+        mask=_flags(list(_listed(experience.mask))),
         # A sample can stop in the middle of a character.
         text=experience.text.encode(errors="backslashreplace").decode(),
         episode_id=experience.episode_id,
@@ -189,7 +190,7 @@ def write_experience(experience: Experience) -> records_pb2.Experience:
 
 def as_id(value: Any) -> Any:
     """Trainers often number their models, runs and tasks."""
-    return str(int(value)) if hasattr(value, "__index__") else value
+    return str(operator.index(value)) if hasattr(value, "__index__") else value
 
 
 def _listed(values: Any) -> Any:
