@@ -130,6 +130,14 @@ def test_a_failed_export_leaves_the_old_file(hosted, tmp_path, monkeypatch):
     assert [each.read_text() for each in folder.iterdir()] == ["old"]
 
 
+def test_a_report_that_cannot_be_written_leaves_the_old_episodes_too(export, tmp_path):
+    (path := tmp_path / "episodes.jsonl").write_text("old")
+    (page := tmp_path / "page.html").symlink_to("missing/page.html")
+    with pytest.raises(DataError, match=r"page\.html"):
+        export("-o", path, "--report", page)
+    assert path.read_text() == "old"
+
+
 def test_a_pipe_is_written_to_and_not_replaced(export, tmp_path):
     os.mkfifo(path := tmp_path / "pipe")
     with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK)) as pipe:
@@ -155,6 +163,7 @@ def test_a_terminal_is_shown_progress_while_the_episodes_go_to_standard_output(h
         ("", "with -o FILE"),
         ("-o- --system hi", "for --format chat"),
         ("-o- --tag run", "NAME=VALUE"),
+        ("-o- --tag run=a --tag run=b", "two values"),
         ("-o- --min-reward nan", "finite"),
         ("-o a --report a", "same file"),
         ("--report missing/page.html", "no folder"),

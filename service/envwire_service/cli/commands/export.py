@@ -15,16 +15,18 @@ from envwire_service.cli.terminal import connect, target_option
 if TYPE_CHECKING:
     from rich.progress import Progress
 
-    from envwire_service.report.page import Report
-
 _FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
 def _tags(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    tags: dict[str, str] = {}
     for pair in pairs:
-        if "=" not in pair:
+        name, equals, value = pair.partition("=")
+        if not equals:
             raise click.BadParameter(f"{pair!r} is not NAME=VALUE.")
-    return dict(pair.split("=", 1) for pair in pairs)
+        if tags.setdefault(name, value) != value:
+            raise click.BadParameter(f"no episode has two values for {name!r}; export each apart.")
+    return tags
 
 
 @click.command("export")
@@ -75,17 +77,14 @@ def command(
     _check_flags(output, kind, system, page)
     if kind == "chat" or (wanted["min_reward"], wanted["max_reward"]) != (None, None):
         wanted["outcomes"] = wanted["outcomes"] or export.SCORED
-    report = _new_report() if page else None
 
     with connect(target) as client, _progress_bar() as bar:
         total = client.recorder.count(**wanted)
-        episodes = bar.track(client.recorder.episodes(**wanted), total, description="Exporting")
-        if report:
-            episodes = _reported(episodes, report)
-        count = _write(output, kind, system, episodes) if output else sum(1 for _ in episodes)
         stored = total or client.recorder.count()
-    if report and page:
-        report.write(page, "Recorded episodes")
+        episodes = bar.track(client.recorder.episodes(**wanted), total, description="Exporting")
+        if page:
+            episodes = _reported(episodes, page)
+        count = _write(output, kind, system, episodes) if output else sum(1 for _ in episodes)
 
     places = " and ".join(_name(path) for path in (output, page) if path)
     click.echo(f"Wrote {count:,} episode{'s' * (count != 1)} to {places}", err=True)
@@ -110,12 +109,6 @@ def _check_flags(
         raise click.UsageError(f"--report: there is no folder {page.parent}")
 
 
-def _new_report() -> "Report":
-    from envwire_service.report.page import Report
-
-    return Report()
-
-
 def _progress_bar() -> "Progress":
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
@@ -131,10 +124,15 @@ def _progress_bar() -> "Progress":
     )
 
 
-def _reported(episodes: Iterable[RecordedEpisode], report: "Report") -> Iterator[RecordedEpisode]:
+def _reported(episodes: Iterable[RecordedEpisode], page: Path) -> Iterator[RecordedEpisode]:
+    """Write the page as the episodes run out, so that its failure leaves their old file alone."""
+    from envwire_service.report.page import Report
+
+    report = Report()
     for episode in episodes:
         report.add(episode)
         yield episode
+    report.write(page, "Recorded episodes")
 
 
 def _name(path: Path) -> str:
