@@ -19,11 +19,11 @@ PASSWORD = "not-for-logs"
 class Postgres:
     """`url` names an empty database. `stop` and `start` keep the data and the port."""
 
-    def __init__(self, programs, folder, account):
+    def __init__(self, programs, folder, as_owner):
         self._psycopg = optional_module("psycopg")
         self._programs = programs
         self._folder = folder
-        self._as_owner = {"cwd": folder, **account}
+        self._as_owner = as_owner
         self._names = (f"test_{number}" for number in itertools.count())
         self._process = None
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -33,8 +33,8 @@ class Postgres:
         (folder / "password").write_text(PASSWORD)
         (folder / "password").chmod(0o644)
         flags = "-D data -U envwire -A password --pwfile password -E UTF8 --no-locale --no-sync"
-        command = [programs / "initdb", *flags.split()]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **self._as_owner)
+        command = [*as_owner, programs / "initdb", *flags.split()]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, cwd=folder)
 
     def start(self):
         if self._process:
@@ -43,7 +43,7 @@ class Postgres:
         command = [self._programs / "postgres", "-F", "-D", "data", "-h", "127.0.0.1", "-k", ""]
         with (self._folder / "log").open("a") as log:
             self._process = subprocess.Popen(
-                [*command, "-p", str(self._port)], stderr=log, **self._as_owner
+                [*self._as_owner, *command, "-p", str(self._port)], stderr=log, cwd=self._folder
             )
         eventually(self._is_ready, 60)
 
@@ -82,10 +82,11 @@ def postgres_server(tmp_dir):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="postgres-")))
             nobody = pwd.getpwnam("nobody")
             os.chown(folder, nobody.pw_uid, nobody.pw_gid)
-            account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            # Popen's own `user` makes a real fork, at which gRPC restarts its threads.
+            as_owner = f"setpriv --reuid {nobody.pw_uid} --regid {nobody.pw_gid} --clear-groups"
         else:
-            folder, account = Path(tempfile.mkdtemp(prefix="postgres-", dir=tmp_dir)), {}
-        server = Postgres(programs, folder, account)
+            folder, as_owner = Path(tempfile.mkdtemp(prefix="postgres-", dir=tmp_dir)), ""
+        server = Postgres(programs, folder, as_owner.split())
         stack.callback(server.stop)
         server.start()
         yield server

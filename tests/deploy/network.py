@@ -3,7 +3,7 @@
 import ctypes
 import os
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tests.expect import give_up
 
@@ -23,6 +23,15 @@ class Network:
                 yield
             finally:
                 _move_to(home)
+        assert not self._has_our_threads(), "a thread that began here would cut off later tests"
+
+    def _has_our_threads(self):
+        inside = os.readlink(f"/proc/{self._pid}/ns/net")
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(OSError):
+                if os.readlink(f"/proc/self/task/{thread}/ns/net") == inside:
+                    return True
+        return False
 
     def run(self, *command, check=True, **options):
         with self.entered():
