@@ -17,7 +17,7 @@ demo: .venv/.ready
 	$(BIN)/python -m examples.demo
 
 test: .venv/.test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 soak: .venv/.test .venv/.extras
 	CI=true ENVWIRE_TEST_SOAK_SECONDS=600 $(BIN)/pytest --capture=no tests/soak

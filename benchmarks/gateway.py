@@ -8,7 +8,7 @@ from functools import partial
 from openenv.core import GenericEnvClient
 
 from benchmarks.report import compare
-from benchmarks.servers import _run, envwire_server, openenv_server
+from benchmarks.servers import serve_module, envwire_server, openenv_server
 from benchmarks.workload import ACTIONS, Tally, seeds_for
 
 SECONDS = 1.5
@@ -19,7 +19,7 @@ EPISODES = 256
 def main() -> None:
     with (
         envwire_server() as server,
-        _run("envwire_service", "gateway", "--target", server.address, "--port") as gateway,
+        serve_module("envwire_service", "gateway", "--target", server.address, "--port") as gateway,
         openenv_server("default") as default,
         openenv_server("tuned") as tuned,
     ):

@@ -20,11 +20,11 @@ class Running:
 
 
 def envwire_server(*flags: str) -> AbstractContextManager[Running]:
-    return _run("envwire_service", "serve", *flags, "--port")
+    return serve_module("envwire_service", "serve", *flags, "--port")
 
 
 def openenv_server(setup: str) -> AbstractContextManager[Running]:
-    return _run("benchmarks.openenv_triage", setup)
+    return serve_module("benchmarks.openenv_triage", setup)
 
 
 def unused_port() -> int:
@@ -37,7 +37,7 @@ def unused_port() -> int:
 
 
 @contextmanager
-def _run(module: str, *arguments: str) -> Iterator[Running]:
+def serve_module(module: str, *arguments: str) -> Iterator[Running]:
     """Run a module with a free port as its last argument, and wait until it listens."""
     port = unused_port()
     command = [sys.executable, "-m", module, *arguments, str(port)]

@@ -64,12 +64,13 @@ def once(method, request):
 
 
 def resending(method, request):
-    """Do as the protocol asks of a caller that is told UNAVAILABLE."""
+    """Do as the protocol asks of a caller that is told UNAVAILABLE, or is given no reason."""
     for _ in range(100):
         try:
             return once(method, request)
         except grpc.RpcError as error:
-            if error.code() is not grpc.StatusCode.UNAVAILABLE:
+            is_explained = "envwire-reason" in dict(error.trailing_metadata())
+            if is_explained and error.code() is not grpc.StatusCode.UNAVAILABLE:
                 raise
             time.sleep(0.05)
     return once(method, request)
