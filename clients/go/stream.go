@@ -19,7 +19,9 @@ const (
 	// While this many other calls keep the server busy, a message lingers to fill up. Goroutines
 	// would otherwise split batches ever smaller, and the server pays by the message.
 	busyCalls = 16
-	linger    = time.Millisecond
+	// It waits for less time than the server needs for those calls.
+	lingerPerCall = 25 * time.Microsecond
+	maxLinger     = 4 * time.Millisecond
 	// The header with which the server accepts a stream.
 	versionHeader = "envwire-version"
 )
@@ -150,11 +152,12 @@ func (s *stream) merge(first []byte) (batch, leftOver []byte) {
 			runtime.Gosched()
 		}
 		if len(s.outbox) == 0 {
-			if s.unanswered()-merged < busyCalls {
+			others := s.unanswered() - merged
+			if others < busyCalls {
 				break
 			}
 			if lingering == nil {
-				lingering = time.After(linger)
+				lingering = time.After(min(time.Duration(others)*lingerPerCall, maxLinger))
 			}
 		}
 		select {
