@@ -8,7 +8,7 @@ from functools import partial
 from openenv.core import GenericEnvClient
 
 from benchmarks.report import compare
-from benchmarks.servers import serve_module, envwire_server, openenv_server
+from benchmarks.servers import envwire_server, openenv_server, serve_module
 from benchmarks.workload import ACTIONS, Tally, seeds_for
 
 SECONDS = 1.5

@@ -17,7 +17,7 @@ from envwire_envs import DataError
 from envwire_service.recorder import Recorder, leases, schema
 from envwire_service.recorder.database import Database
 from tests.command import run
-from tests.expect import fails_with
+from tests.expect import fails_with, optional_module
 from tests.postgres import PASSWORD
 from tests.recorder.samples import delivered, episode, experience, ids
 
@@ -129,6 +129,8 @@ def test_a_folder_that_cannot_be_made_only_stops_recording(host, tmp_path):
     ],
 )
 def test_a_bad_url_is_refused_without_its_password(url):
+    if "port=x" in url:
+        optional_module("psycopg")
     with pytest.raises(DataError, match="database URL") as caught:
         Recorder(url)
     assert "secret" not in str(caught.value)

@@ -53,7 +53,9 @@ class TableMachine(RuleBasedStateMachine):
     def open(self, environment, request_id, weight):
         session = Sized(environment, request_id, weight)
         finished = [m for m in self.ended if m.session.ending is Reason.SESSION_FINISHED]
-        same = [m for m in self.live + finished if request_id and m.session.request_id == request_id]
+        same = [
+            m for m in self.live + finished if request_id and m.session.request_id == request_id
+        ]
         alike = [m for m in self.live if m.session.environment == environment]
         if same:
             assert self.table.open(session) is same[0].session

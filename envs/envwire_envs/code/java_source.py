@@ -5,7 +5,7 @@ import re
 _PACKAGE = re.compile(r"^[ \t]*+package\s+[\w.]+\s*;", re.MULTILINE)
 _PUBLIC_CLASS = re.compile(r"^([ \t]*+)public\s+(?=(?:final\s+)?class\b)", re.MULTILINE)
 _LANDMARK = re.compile(
-    r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?"""
+    r"""//.*|/\*(?s:.*?)(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n])*'?"""
     r"|(?P<brace>[{}])|\bclass\s+(?P<name>\w+)|(?P<main>\bvoid\s+main\s*\()"
 )
 

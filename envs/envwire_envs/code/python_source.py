@@ -7,7 +7,7 @@ import re
 from envwire_envs.failures import DataError
 
 _FUTURE_IMPORT = re.compile(r"^from __future__ import [\w, ]+$", re.MULTILINE)
-_STARTS_INDENTED = re.compile(r"(?:[ \t]*+(?:#.*)?\n)*+[ \t]")
+_STARTS_INDENTED = re.compile(r"(?>(?:[ \t]*+(?:#.*)?\n)*)[ \t]")
 # The harness supplies these, since tests build expected values with them.
 _CONSTRUCTORS = {"Counter", "Decimal", "Fraction", "OrderedDict", "defaultdict", "deque"}
 

@@ -2,11 +2,11 @@
 
 import os
 import stat
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from psutil import process_iter
 
 from envwire import Reason
 from envwire.v1 import environment_pb2 as pb
@@ -110,7 +110,9 @@ def test_a_killed_server_leaves_no_process_and_the_next_sweeps_its_files(
     folder = workspace(episode)
 
     def sleepers():
-        return subprocess.run(["pgrep", "-fx", "sleep 31.4159"], capture_output=True).stdout
+        return any(
+            each.info["cmdline"] == ["sleep", "31.4159"] for each in process_iter(["cmdline"])
+        )
 
     with ThreadPoolExecutor() as pool:
         running = pool.submit(shell, episode, "sleep 31.4159")

@@ -36,7 +36,7 @@ _ADDRESS = re.compile(
     r"[^\W\d_]{2,24}\b(?!\.\w)"
 )
 _MENTION = re.compile(
-    r"@(?<![\w`./@]@)(?<!<!-- @)([A-Za-z][\w-]*+(?:\.[\w-]+)*+)"
+    r"@(?<![\w`./@]@)(?<!<!-- @)([A-Za-z][\w-]*+(?>(?:\.[\w-]+)*))"
     r"(?![/(@\[]|://| ?=|\n\s*+(?:public|private|protected|class|def|static|final|void) )"
 )
 # Each has the text that must be present, and a pattern whose group is a name.

@@ -22,12 +22,13 @@ _FRAMES = (
 _FRAME = rf"(?>[ \t>]*+{_LOGGED}(?:{'|'.join(_FRAMES)})$)"
 _BETWEEN = r"[ \t>]*+(?:Caused by: |Suppressed: |\.\.\. \d+ (?:more|common)).*"
 _HEADING = r"(?=.{0,300}?(?:Exception|Error|panic|goroutine \d|backtrace))(?!```|\{).{1,300}\n"
+# No group is repeated possessively, which Python matches wrongly before 3.11.5.
 _PYTHON = (
     r"[ \t]*Traceback \(most recent call last\):.*"
-    r"(?:\n[ \t]*File \".*|\n[ \t]+\S.*)++(?:\n[A-Za-z_][\w.]*(?::.*)?$)?"
+    r"(?>(?:\n[ \t]*File \".*|\n[ \t]+\S.*)+)(?:\n[A-Za-z_][\w.]*(?::.*)?$)?"
 )
 _TRACE = re.compile(
-    rf"^(?:{_PYTHON}|(?:{_HEADING}{_FRAME}|{_FRAME}(?=\n{_FRAME}))(?:\n{_FRAME}|\n{_BETWEEN})*+)",
+    rf"^(?:{_PYTHON}|(?:{_HEADING}{_FRAME}|{_FRAME}(?=\n{_FRAME}))(?:\n{_FRAME}|\n{_BETWEEN})*)",
     re.MULTILINE,
 )
 _SIGN = re.compile(r"\n[ \t>]*+(?:at |#\d|\d+[:\s]|File \"|\S+?(?:\.go|\.rb|:\d+):)")
