@@ -35,6 +35,17 @@ def eventually(condition, seconds=20):
         time.sleep(0.005)
 
 
+def is_running(pid):
+    """A zombie has ended, unless its other threads still hold its files."""
+    import psutil  # The client's tests also run in an environment that lacks it.
+
+    try:
+        process = psutil.Process(pid)
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
+
+
 @contextmanager
 def fails_with(reason, match=None):
     """Expect an error from the catalogue, raised by the client or sent in a stub's trailers."""

@@ -10,8 +10,6 @@ from envwire.v1 import records_pb2
 STEP_SECONDS = (0.0001, 0.001, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 REWARDS = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0, 10.0)
 
-_SCORED = (records_pb2.OUTCOME_TERMINATED, records_pb2.OUTCOME_TRUNCATED)
-
 
 class Meter:
     """Each list has a count for every bound above, and a last one for what lies beyond."""
@@ -29,8 +27,8 @@ class Meter:
         self.steps[bisect_left(STEP_SECONDS, seconds)] += 1
         self.seconds += seconds
 
-    def add_episode(self, outcome: int, reward: float) -> None:
+    def add_episode(self, outcome: int, score: float | None) -> None:
         self.outcomes[outcome] += 1
-        if outcome in _SCORED:
-            self.rewards[bisect_left(REWARDS, reward)] += 1
-            self.reward_sum += reward
+        if score is not None:
+            self.rewards[bisect_left(REWARDS, score)] += 1
+            self.reward_sum += score

@@ -3,7 +3,6 @@
 import logging
 import socket
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 import grpc
@@ -41,7 +40,6 @@ class Address:
         self._name = name
         self._settings = settings
         self._channel: grpc.Channel | None = None
-        self._complaint = ""
 
     @property
     def is_in_doubt(self) -> bool:
@@ -55,7 +53,7 @@ class Address:
         except (grpc.RpcError, EnvwireError) as error:
             self._on_failure(error)
             return
-        self.silent_since, self._complaint = None, ""
+        self.silent_since = None
         self.is_own = found == own_id
         if not self.peer or self.peer.id != found:
             self._forget()
@@ -80,22 +78,20 @@ class Address:
             self.silent_since = None
             self._forget()
             return
-        self.silent_since = self.silent_since or time.monotonic()
+        if self.silent_since is None:
+            self.silent_since = time.monotonic()
+            problem = explain(error, str(self)) if isinstance(error, grpc.RpcError) else error
+            _log.warning("a peer does not answer: %s", problem)
         if self.peer:
             self.peer.ready = False
         if not self.is_in_doubt:
             self._forget()
-        problem = str(explain(error, str(self)) if isinstance(error, grpc.RpcError) else error)
-        if not self._complaint:
-            _log.warning("a peer does not answer: %s", problem)
-        self._complaint = problem
 
     def _is_refusing(self) -> bool:
-        with suppress(OSError):
-            try:
-                socket.create_connection((self.host, self.port), timeout=1).close()
-            except ConnectionRefusedError:
-                return True
+        try:
+            socket.create_connection((self.host, self.port), timeout=1).close()
+        except OSError as error:
+            return isinstance(error, ConnectionRefusedError)
         return False
 
     def _dial(self) -> grpc.Channel:

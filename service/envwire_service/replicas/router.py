@@ -160,9 +160,10 @@ class Router:
         def move_on(error: EnvwireError) -> Eventual:
             if error.reason not in _NOT_THERE:
                 raise error
+            so_far = (*refusals, error)
             if others:
-                return self._try_in_turn(caller, name, request, others, (*refusals, error))
-            raise min(*refusals, error, error, key=lambda each: _NOT_THERE.index(each.reason))
+                return self._try_in_turn(caller, name, request, others, so_far)
+            raise min(so_far, key=lambda each: _NOT_THERE.index(each.reason))
 
         peer, *others = order
         try:

@@ -166,7 +166,7 @@ class Life(Session):
         else:
             outcome = records_pb2.OUTCOME_ABANDONED
         if meter := self.hosted.meter:
-            meter.add_episode(outcome, self.total_reward)
+            meter.add_episode(outcome, self.total_reward if last else None)
         if self.recording:
             self.recording.end(outcome, self.total_reward)
 

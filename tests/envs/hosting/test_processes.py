@@ -9,7 +9,7 @@ import pytest
 import envwire
 from envwire import Reason
 from tests.command import launched
-from tests.expect import eventually, fails_with, optional_module
+from tests.expect import eventually, fails_with, is_running, optional_module
 
 optional_module("openenv")
 
@@ -29,15 +29,6 @@ def pay(amount):
 
 def look(episode):
     return episode.step(LOOK).observation.data["value"]
-
-
-def is_running(pid):
-    """A process shows as a zombie while its other threads still hold its files."""
-    try:
-        state = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
-        return state != "Z" or len(os.listdir(f"/proc/{pid}/task")) > 1
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 def test_sessions_do_not_share_globals(client):

@@ -1,5 +1,4 @@
 import time
-from contextlib import suppress
 
 import psutil
 import pytest
@@ -9,7 +8,7 @@ from envwire.v1.environment_pb2 import ListReplicasRequest
 from envwire_service.server import LINGER_SECONDS
 from tests.command import run
 from tests.counter import ADD, FINISH
-from tests.expect import eventually
+from tests.expect import eventually, is_running
 
 
 def children(pid):
@@ -17,12 +16,7 @@ def children(pid):
 
 
 def have_ended(processes):
-    """An orphan that has ended stays a zombie until init gets round to it."""
-    for process in processes:
-        with suppress(psutil.NoSuchProcess):
-            if process.status() != psutil.STATUS_ZOMBIE:
-                return False
-    return True
+    return not any(is_running(process.pid) for process in processes)
 
 
 @pytest.fixture
