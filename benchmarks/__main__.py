@@ -14,6 +14,7 @@ SUITES = (
     "gateway",
     "go_client",
     "importing",
+    "growth",
 )
 
 chosen = sys.argv[1:] or SUITES
