@@ -14,11 +14,12 @@ from typing import Any
 import grpc
 
 from envwire._errors import Reason, error_for, invalid
-from envwire._wire import MAX_BATCH_ITEMS, MAX_ITEM_BYTES
+from envwire._wire import MAX_ITEM_BYTES
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.faults import for_caller, parse, stopping
+from envwire_service.faults import for_caller, stopping
 from envwire_service.host import Handlers
 from envwire_service.replies import Reply, WholeReply
+from envwire_service.rpc.batches import Item, read_batch
 from envwire_service.scheduling.eventual import then
 from envwire_service.scheduling.promise import Promise
 
@@ -89,11 +90,7 @@ class Stream:
         try:
             for message in requests:
                 authorise()
-                items = parse(pb.StreamRequest, message).items
-                if len(items) > MAX_BATCH_ITEMS:
-                    raise error_for(
-                        Reason.TOO_LARGE, f"a message holds at most {MAX_BATCH_ITEMS:,} items"
-                    )
+                items = read_batch(message)
                 with self._reading:
                     if self._is_stopping:
                         return
@@ -112,41 +109,41 @@ class Stream:
                 self._finished.put(None)
                 self._sender.join()
 
-    def _dispatch(self, items: Iterable[pb.StreamRequest.Item]) -> Iterator[_Answer]:
+    def _dispatch(self, items: list[Item]) -> Iterator[_Answer]:
         handlers = self._handlers
-        for item in items:
-            field = item.WhichOneof("request")
+        for item_id, field, request in items:
             try:
                 if field is None:
                     raise invalid("the item holds no known request")
-                request = getattr(item, field)
                 if self._deferred and self._is_full() and self._may_block(request):
                     raise error_for(Reason.SERVER_BUSY, "too much is waiting on this stream")
                 reply = handlers[field](request)
             except Exception as error:
                 field, reply = "error", _error_reply(error)
             if isinstance(reply, Promise):
-                self._defer(item.id, field, item.ByteSize(), reply)
+                self._defer(item_id, field, request.ByteSize(), reply)
             else:
-                yield item.id, field, reply
+                yield item_id, field, reply
 
     def _write(self, answers: Iterable[_Answer]) -> None:
         """Send answers in as few messages as a client's default limit allows."""
-        response, size = pb.StreamResponse(), 0
+        batch: list[_Answer] = []
+        size = 0
+        for answer in answers:
+            if (size := size + answer[2].size) > MAX_ITEM_BYTES:
+                self._send_message(batch)
+                batch, size = [], answer[2].size
+            batch.append(answer)
+        if batch:
+            self._send_message(batch)
+
+    def _send_message(self, answers: list[_Answer]) -> None:
+        response = pb.StreamResponse()
         add = response.items.add
         for item_id, field, reply in answers:
-            if size + reply.size > MAX_ITEM_BYTES:
-                self._send_message(response)
-                response, size = pb.StreamResponse(), 0
-                add = response.items.add
             item = add()
             item.id = item_id
             reply.write(getattr(item, field))
-            size += reply.size
-        if size:
-            self._send_message(response)
-
-    def _send_message(self, response: pb.StreamResponse) -> None:
         with self._sending:
             self._send(response.SerializeToString())
 
