@@ -39,7 +39,7 @@ class TableMachine(RuleBasedStateMachine):
             caps=CAPS,
             ttl=TTL,
             clock=lambda: self.now,
-            ended_seconds=ENDED_SECONDS,
+            min_ended_seconds=ENDED_SECONDS,
             max_ended=MAX_ENDED,
             max_ended_bytes=MAX_ENDED_BYTES,
         )

@@ -55,7 +55,7 @@ class SessionTable(Generic[_S]):
         caps: Mapping[str, int],
         ttl: float,
         clock: Callable[[], float],
-        ended_seconds: float = 600,
+        min_ended_seconds: float = 60,
         max_ended: int = 50_000,
         max_ended_bytes: int = 128 << 20,
     ) -> None:
@@ -63,7 +63,7 @@ class SessionTable(Generic[_S]):
         self._capacity = capacity
         self._caps = caps
         self._clock = clock
-        self._ended_seconds = ended_seconds
+        self._ended_seconds = max(ttl, min_ended_seconds)
         self._max_ended = max_ended
         self._max_ended_bytes = max_ended_bytes
 
