@@ -13,10 +13,11 @@ import grpc
 import envwire
 from benchmarks import workload
 from benchmarks.report import compare
-from benchmarks.servers import envwire_server, unused_port
+from benchmarks.servers import envwire_server
 from benchmarks.triage import EPISODES, SECONDS, concurrent_rate
 from envwire.v1 import environment_pb2 as pb
 from envwire.v1.environment_pb2_grpc import EnvironmentServiceStub
+from tests.ports import free_run_of_ports
 
 BUSY = ("--env", "busy=benchmarks.busy:Busy")
 # Time for the replicas to find each other, and for a client to find them.
@@ -83,7 +84,7 @@ def step_time(owner: EnvironmentServiceStub, stub: EnvironmentServiceStub) -> fl
 
 
 def metrics() -> None:
-    port = unused_port()
+    port = free_run_of_ports(2)
     with envwire_server("--metrics-port", str(port)) as on, envwire_server() as off, scraped(port):
         rate = partial(concurrent_rate, workload.envwire_concurrent)
         for server in on, off:

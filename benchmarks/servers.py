@@ -1,14 +1,15 @@
 """Servers under measurement, each in a process of its own on loopback."""
 
 import os
-import socket
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+
+from tests.ports import free_run_of_ports, is_listening
 
 START_SECONDS = 60
 
@@ -27,19 +28,10 @@ def openenv_server(setup: str) -> AbstractContextManager[Running]:
     return serve_module("benchmarks.openenv_triage", setup)
 
 
-def unused_port() -> int:
-    """Find a free port with a free one after it, for a second worker."""
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as probe, suppress(OSError):
-            port: int = probe.getsockname()[1]
-            socket.create_server(("127.0.0.1", port + 1)).close()
-            return port
-
-
 @contextmanager
 def serve_module(module: str, *arguments: str) -> Iterator[Running]:
     """Run a module with a free port as its last argument, and wait until it listens."""
-    port = unused_port()
+    port = free_run_of_ports(2)  # A second worker takes the next.
     command = [sys.executable, "-m", module, *arguments, str(port)]
     with (
         tempfile.TemporaryDirectory() as data,
@@ -51,15 +43,10 @@ def serve_module(module: str, *arguments: str) -> Iterator[Running]:
     ):
         try:
             deadline = time.monotonic() + START_SECONDS
-            while not _is_listening(port):
+            while not is_listening(port):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"{module} did not start")
                 time.sleep(0.005)
             yield Running(f"127.0.0.1:{port}", process.pid)
         finally:
             process.terminate()
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as connection:
-        return connection.connect_ex(("127.0.0.1", port)) == 0

@@ -17,3 +17,8 @@ def free_run_of_ports(count):
             for port in range(first, first + count):
                 socket.create_server(("127.0.0.1", port)).close()
             return first
+
+
+def is_listening(port):
+    with socket.socket() as connection:
+        return connection.connect_ex(("127.0.0.1", port)) == 0

@@ -5,13 +5,13 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from tests.expect import eventually, give_up, optional_module
+from tests.ports import free_ports
 
 PASSWORD = "not-for-logs"
 
@@ -26,8 +26,7 @@ class Postgres:
         self._as_owner = as_owner
         self._names = (f"test_{number}" for number in itertools.count())
         self._process = None
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        (self._port,) = free_ports(1)
         self.url = self._url_of("postgres")
 
         (folder / "password").write_text(PASSWORD)

@@ -1,12 +1,15 @@
 import asyncio
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import envwire
 from benchmarks.growth import Work
+from envwire_envs import Task
 from envwire_envs.triage import Triage
 from envwire_service import Server
+from tests.counter import ADD, Counter
 
 
 @contextmanager
@@ -20,4 +23,56 @@ def open_sessions(count: int, _: Path) -> Iterator[Callable[[], object]]:
         yield lambda: asyncio.run(play())
 
 
-WORKS = [Work("sessions opened and stepped at once", 2_000, open_sessions)]
+@contextmanager
+def fork(copies: int, _: Path) -> Iterator[Callable[[], object]]:
+    with _client() as client:
+        episode = client.reset("counter")
+        episode.step(ADD)
+        yield lambda: episode.fork(copies)
+
+
+@contextmanager
+def play_and_replay(steps: int, _: Path) -> Iterator[Callable[[], object]]:
+    def play() -> None:
+        episode = client.reset("counter")
+        while not episode.step(ADD).done:
+            pass
+        client.replay(episode)
+
+    with _client(steps=steps) as client:
+        yield play
+
+
+@contextmanager
+def submit_labels(count: int, _: Path) -> Iterator[Callable[[], object]]:
+    action = json.dumps({"labels": [f"label {number}" for number in range(count)]})
+    with _client() as client:
+        episode = client.reset("triage", task="hard")
+        yield lambda: episode.step(action).observation.data["expected"]
+
+
+@contextmanager
+def list_tasks(count: int, _: Path) -> Iterator[Callable[[], object]]:
+    with _client(tasks=count) as client:
+        client.environments()
+        yield lambda: client.tasks("counter")[count - 1]
+
+
+@contextmanager
+def _client(tasks: int = 1, steps: int = 2) -> Iterator[envwire.Client]:
+    counter = Counter()
+    counter.tasks = [Task(id=str(number), max_steps=steps) for number in range(tasks)]
+    with (
+        Server({"counter": counter, "triage": Triage()}, port=0) as server,
+        envwire.connect(server.address) as client,
+    ):
+        yield client
+
+
+WORKS = [
+    Work("sessions opened and stepped at once", 2_000, open_sessions),
+    Work("copies in a fork", 100, fork),
+    Work("steps played and replayed", 200, play_and_replay),
+    Work("labels in an answer", 20_000, submit_labels),
+    Work("tasks listed", 5_000, list_tasks),
+]

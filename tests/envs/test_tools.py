@@ -9,6 +9,8 @@ from envwire_envs import Episode, Observation, Unavailable, tool
 from envwire_envs.json_objects import MAX_DEPTH, parse_object
 from envwire_envs.stepping import take_step
 
+SPLINTERS = [*'{}[],:"\\\0', "null", "NaN", "1e999", "9" * 5000, "\\ud800", '"action_type"']
+
 
 class Kitchen(Episode):
     def start(self):
@@ -108,3 +110,11 @@ def test_truncation_does_not_mark_an_observation_that_is_shared():
 
     assert take_step(Frugal(), "{}", 1).truncated
     assert not take_step(Frugal(), "{}", 2).truncated
+
+
+@given(st.integers(0, 70), st.integers(0, 12), st.text(max_size=4) | st.sampled_from(SPLINTERS))
+def test_a_damaged_action_is_a_step_and_never_an_exception(start, length, splinter):
+    action = '{"action_type": "cook", "dish": "rice", "heat": "low", "extras": ["egg"]}'
+    observation = take_step(Kitchen(), action[:start] + splinter + action[start + length :], 5)
+    assert observation.text.encode()
+    assert observation.reward == 0

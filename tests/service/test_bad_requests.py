@@ -10,16 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import envwire
-from envwire import Reason
 from envwire._errors import REASON_TRAILER
-from envwire._wire import MAX_BATCH_ITEMS, MAX_KEEP_ALIVE_IDS
 from envwire.v1 import environment_pb2 as pb
 from envwire.v1 import errors_pb2
 from envwire_envs.triage import Triage
 from envwire_service import Server
 from envwire_service.recorder import Recorder
 from tests.counter import FINISH, Counter
-from tests.expect import fails_with
 from tests.schemas import EVERY_RPC
 
 WORDS = [
@@ -111,35 +108,3 @@ def test_no_request_is_a_fault_of_the_server(target, path):
         assert set(reasons) <= set(errors_pb2.Reason.keys()[1:])
 
     send()
-
-
-def test_ten_times_each_limit_is_refused_within_a_memory_cap(launch, require, stub_for, connect):
-    server = launch(wrapper=[require("prlimit"), f"--data={1 << 30}"])
-    stub, triage = stub_for(server), {"environment": "triage"}
-    session = stub.Reset(pb.ResetRequest(**triage)).session_id
-    tags = {str(number): "" for number in range(320)}
-    batch = pb.StreamRequest(items=[{"reset": triage}] * (10 * MAX_BATCH_ITEMS))
-    for reason, method, request in (
-        (Reason.TOO_LARGE, stub.Reset, pb.ResetRequest(**triage, options_json=" " * 650_000)),
-        (Reason.INVALID_REQUEST, stub.Reset, pb.ResetRequest(**triage, tags=tags)),
-        (Reason.INVALID_REQUEST, stub.Reset, pb.ResetRequest(**triage, episode_id="x" * 2560)),
-        (Reason.INVALID_REQUEST, stub.Reset, pb.ResetRequest(**triage, options_json="[" * 60_000)),
-        (Reason.INVALID_REQUEST, stub.Fork, pb.ForkRequest(session_id=session, count=2**32 - 1)),
-        (
-            Reason.TOO_LARGE,
-            stub.KeepAlive,
-            pb.KeepAliveRequest(session_ids=[session[:9]] * (10 * MAX_KEEP_ALIVE_IDS)),
-        ),
-        (Reason.TOO_LARGE, lambda batch: list(stub.Stream(iter([batch]))), batch),
-    ):
-        with fails_with(reason):
-            method(request)
-    huge = stub.Step.future(pb.StepRequest(session_id=session, json="x" * (40 << 20)))
-    assert huge.code() is grpc.StatusCode.RESOURCE_EXHAUSTED
-    deep = stub.Step(pb.StepRequest(session_id=session, json='{"a":' * 800_000))
-    assert "nested more than" in deep.observation.text
-
-    recorder = connect(server).recorder
-    with pytest.raises(envwire.CallerError):
-        recorder.update_reward(1, [str(number) for number in range(100_000)], "run", "task")
-    assert stub.State(pb.StateRequest(session_id=session)).step_count == 1

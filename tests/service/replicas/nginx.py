@@ -1,11 +1,10 @@
 """A real nginx on loopback, which sends each gRPC call to the next server in turn."""
 
-import socket
 import subprocess
 from contextlib import contextmanager
 
 from tests.expect import eventually
-from tests.ports import free_ports
+from tests.ports import free_ports, is_listening
 
 CONFIGURATION = """
 daemon off;
@@ -40,12 +39,7 @@ def round_robin(nginx, folder, addresses):
     command = [nginx, "-p", folder, "-c", "nginx.conf", "-e", "error.log"]
     with subprocess.Popen(command) as process:
         try:
-            eventually(lambda: _is_listening(port))
+            eventually(lambda: is_listening(port))
             yield f"127.0.0.1:{port}"
         finally:
             process.terminate()
-
-
-def _is_listening(port):
-    with socket.socket() as connection:
-        return connection.connect_ex(("127.0.0.1", port)) == 0
