@@ -21,7 +21,7 @@ from benchmarks import workload
 from benchmarks.report import ROUNDS, compare
 from benchmarks.servers import envwire_server
 from envwire.v1 import recorder_pb2, records_pb2
-from envwire_service.recorder import consumers, episodes, experiences, schema
+from envwire_service.recorder import claims, consumers, episodes, experiences, schema
 from envwire_service.recorder.database import Database
 
 SECONDS = 1.5
@@ -69,7 +69,7 @@ def throughput() -> None:
 
 
 def fill(path: Path, rows: int) -> str:
-    """Store this many small episodes and experiences. The consumer has acknowledged half."""
+    """Store this many small episodes and experiences. Trainers have taken half of each."""
     url = f"sqlite:///{path}"
     tasks = itertools.chain(*([str(count)] * count for count in EXPORTS), itertools.repeat("rest"))
     episode = records_pb2.RecordedEpisode(
@@ -85,6 +85,7 @@ def fill(path: Path, rows: int) -> str:
             with database.write() as write:
                 episodes.store(write, entries, timeout=1)
             experiences.record(database, (records_pb2.Experience(msg_id=name) for name in names))
+            claims.claim(database, recorder_pb2.UpdateRewardRequest(reward=1, msg_ids=names[::2]))
         with database.write() as write:
             wanted = consumers.settled_filter(recorder_pb2.EpisodeFilter())
             trainer = consumers.find_or_make(write, "trainer", wanted)
@@ -121,7 +122,7 @@ def leases(address: str, rows: int) -> Generator[int, None, None]:
 
 
 def updates(address: str, rows: int) -> Generator[int, None, None]:
-    names = map(name_of, random.Random(0).sample(range(rows), ROUNDS * CALLS * BATCH))
+    names = map(name_of, random.Random(0).sample(range(1, rows, 2), ROUNDS * CALLS * BATCH))
     with envwire.connect(address) as client:
         while True:
             yield len(client.recorder.update_reward(1, itertools.islice(names, BATCH)).experiences)

@@ -1,3 +1,4 @@
+import json
 import shutil
 import sqlite3
 import subprocess
@@ -6,15 +7,14 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import event
+from sqlalchemy import event, inspect
 
 from envwire import Consumer, Reason
 from envwire_envs import DataError
-from envwire_service.recorder import Recorder, leases, schema
+from envwire_service.recorder import Recorder, leases, migrations, schema
+from envwire_service.recorder.backends import backend_for
 from envwire_service.recorder.database import Database
 from tests.command import run
 from tests.expect import fails_with, optional_module
@@ -24,11 +24,41 @@ from tests.recorder.samples import delivered, episode, experience, ids
 shared_kinds = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
 
 
-def test_the_migrations_make_the_tables_that_the_code_uses(db):
-    with closing(Database(db)) as database, database.read() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": "envwire_schema"})
-        assert context.get_current_revision() == str(schema.VERSION)
-        assert compare_metadata(context, schema.metadata) == []
+def test_the_migrations_make_what_a_new_database_has(db):
+    def describe(make):
+        with backend.engine.connect() as connection:
+            backend.begin_writing(connection)
+            make(connection)
+            inspector, found = inspect(connection), {}
+            for name in inspector.get_table_names():
+                found[name] = (
+                    {
+                        c["name"]: (str(c["type"]), c["nullable"])
+                        for c in inspector.get_columns(name)
+                    },
+                    inspector.get_pk_constraint(name)["constrained_columns"],
+                    json.dumps(inspector.get_indexes(name), default=str),
+                    connection.execute(schema.metadata.tables[name].select()).all(),
+                )
+            return found
+
+    backend = backend_for(db)
+    assert describe(migrations.upgrade) == describe(schema.create)
+    backend.engine.dispose()
+
+
+def test_a_database_of_an_earlier_format_is_migrated(host, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "recorder.db")) as connection:
+        connection.executescript("CREATE TABLE envwire_schema (version_num)")
+    host(f"sqlite:///{tmp_path}/recorder.db").store(episode("a"))
+
+
+def test_a_first_start_is_spared_the_import_of_alembic(tmp_path):
+    program = (
+        "import sys, envwire_service.recorder as r; r.Recorder(sys.argv[1]);"
+        "sys.exit('alembic' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program, f"sqlite:///{tmp_path}/new.db"], check=True)
 
 
 def test_a_database_of_the_first_format_still_opens(host, tmp_path):
@@ -85,7 +115,7 @@ def test_a_running_server_stops_writing_once_a_newer_one_has_migrated(db, hosted
 @shared_kinds
 def test_processes_can_all_start_on_an_empty_database_at_once(db, host, stack):
     program = (
-        "import sys, alembic.command, envwire_service.recorder as r, tests.recorder.samples as s;"
+        "import sys, envwire_service.recorder as r, tests.recorder.samples as s;"
         "print(flush=True); input();"
         "r.Recorder(sys.argv[1]).commit(s.episode(sys.argv[2])).result()"
     )
@@ -165,10 +195,12 @@ def test_a_bad_limit_is_refused(flag):
 
 def test_the_work_of_a_call_does_not_grow_with_the_database(host, monkeypatch):
     """Counts SQLite's instructions, so it catches a query that has lost its index."""
-    monkeypatch.setattr(leases, "STRIDE", 10)
+    # Ten parcels at a time, so that the first leases leave none queued at either size.
+    monkeypatch.setattr(leases, "STRIDE", 9)
 
     def instructions(rows):
         hosted, ticks = host("memory://"), []
+        hosted.backend._janitor.close()  # Its first sweep would queue parcels too.
         recorder, names = hosted.recorder, [str(number) for number in range(rows)]
         hosted.store(*(episode(name, tags={"a": "b"}) for name in names))
         hosted.store(*(episode(f"waiting{name}", group=(name, 2)) for name in names))
@@ -191,7 +223,8 @@ def test_the_work_of_a_call_does_not_grow_with_the_database(host, monkeypatch):
         recorder.lease("judged", late_reward="judge")
         recorder.lease("judged", late_reward="judge")
         recorder.record_history([experience("last")])
-        recorder.update_reward(1, names[-5:])
+        recorder.update_reward(1, names[-5:], "run", "task")
+        assert len(list(recorder.experiences(run_id="run", task_id="task"))) == 5
         return len(ticks)
 
-    assert instructions(1500) < 1.2 * instructions(150)
+    assert instructions(1500) < 1.05 * instructions(150)

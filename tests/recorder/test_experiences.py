@@ -12,7 +12,7 @@ import pytest
 import envwire.aio
 from envwire import Experience, Reason, RewardUpdate
 from envwire.v1 import recorder_pb2 as pb
-from envwire_service.recorder import experiences
+from envwire_service.recorder import claims, experiences
 from envwire_service.recorder.database import unavailable
 from tests.expect import fails_with, optional_module
 from tests.recorder.samples import experience, ids
@@ -94,7 +94,7 @@ def test_a_batch_is_bounded_in_count_and_in_bytes(host, monkeypatch):
 
 
 def test_an_update_that_would_return_too_much_consumes_nothing(recorder, monkeypatch):
-    monkeypatch.setattr(experiences, "MAX_UPDATE_BYTES", 15_000)
+    monkeypatch.setattr(claims, "MAX_UPDATE_BYTES", 15_000)
     recorder.record_history(experience(name, text="x" * 10_000) for name in "ab")
     with fails_with(Reason.TOO_LARGE, "ask for fewer"):
         recorder.update_reward(1, ["a", "b"])

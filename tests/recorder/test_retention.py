@@ -4,7 +4,8 @@ import pytest
 from sqlalchemy import func, select
 
 from envwire import Consumer, Reason
-from envwire_service.recorder import retention, schema
+from envwire.v1 import recorder_pb2 as pb
+from envwire_service.recorder import claims, paging, retention, schema
 from envwire_service.recorder.retention import Policy, Sweep
 from tests.expect import eventually, fails_with
 from tests.recorder.samples import delivered, episode, experience, ids
@@ -67,7 +68,7 @@ def test_young_records_stay_and_old_ones_leave_nothing_behind(hosted, recorder, 
             for name, table in schema.metadata.tables.items()
             if connection.scalar(select(func.count()).select_from(table))
         }
-        assert in_use == {"envwire_ledger", "envwire_consumers"}
+        assert in_use == {"envwire_schema", "envwire_ledger", "envwire_consumers"}
         assert connection.scalar(select(schema.ledger.c.size)) == 0
 
 
@@ -82,6 +83,30 @@ def test_an_experience_stays_until_it_is_consumed_and_a_resend_is_unlikely(
     assert ids(recorder.experiences()) == ["a", "b"]
     assert sweep().spared
     assert ids(recorder.experiences()) == ["a"]
+
+
+def test_a_resend_keeps_its_experiences_a_while_longer(hosted, recorder, sweep, monkeypatch):
+    monkeypatch.setattr(retention, "CLAIM_GRACE_SECONDS", 600)
+    recorder.record_history(map(experience, "ab"))
+    for name in "ab":
+        recorder.update_reward(1, [name], request_id=name)
+    with hosted.backend._database.write() as write:
+        write.connection.execute(schema.claims.update(), {"made_at": 0, "asked_at": 0})
+    recorder.update_reward(1, ["a"], request_id="a")
+    sweep()
+    assert ids(recorder.experiences()) == ["a"]
+
+
+def test_an_answer_that_retention_cuts_short_is_an_error(hosted, recorder, sweep, monkeypatch):
+    monkeypatch.setattr(paging, "MAX_READ_BYTES", 1)
+    recorder.record_history(map(experience, "abc"))
+    request = pb.UpdateRewardRequest(reward=1, msg_ids=list("abc"))
+    found, _ = claims.claim(hosted.backend._database, request)
+    assert next(found).msg_id == "a"
+    sweep()
+    with fails_with(Reason.UNSPECIFIED, "retention removed 2 of") as caught:
+        next(found)
+    assert not caught.value.retryable
 
 
 def test_dropping_is_counted_and_spares_what_a_worker_holds(store, recorder, sweep):

@@ -41,11 +41,12 @@ _BAD_URL = (
 )
 _ROWS_A_STATEMENT = 250
 _ADVISORY_LOCK = int.from_bytes(b"envwire")
+# An update reads and writes a whole page for each id, so larger pages slow it as the tables grow.
 _SQLITE_SETTINGS = """
-    PRAGMA page_size = 16384;
+    PRAGMA page_size = 4096;
     PRAGMA synchronous = FULL;
     PRAGMA cache_size = -8192;
-    PRAGMA wal_autocheckpoint = 2048;
+    PRAGMA wal_autocheckpoint = 8192;
     PRAGMA journal_size_limit = 67108864;
 """
 

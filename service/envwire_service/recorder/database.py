@@ -128,23 +128,29 @@ class Database:
     def _prepare(self) -> None:
         with self._backend.engine.connect() as connection:
             with self._backend.watch(connection):
-                current = self._is_current(connection)
+                version = self._read_version(connection)
             self._backend.configure(connection)
-            if not current:
-                from envwire_service.recorder.migrations import upgrade
-
+            if version != schema.VERSION:
                 self._backend.begin_writing(connection)
-                if not self._is_current(connection):
-                    upgrade(connection)
+                self._bring_up_to_date(connection)
                 connection.commit()
         self._prepared = True
 
-    def _is_current(self, connection: Connection) -> bool:
+    def _bring_up_to_date(self, connection: Connection) -> None:
+        """Looks again, as another process may have had the lock first."""
+        if (version := self._read_version(connection)) is None:
+            schema.create(connection)
+        elif version < schema.VERSION:
+            from envwire_service.recorder.migrations import upgrade
+
+            upgrade(connection)
+
+    def _read_version(self, connection: Connection) -> int | None:
         if not inspect(connection).has_table(schema.version.name):
-            return False
+            return None
         version = connection.scalar(select(schema.version))
         self._check_version(version)
-        return bool(version == str(schema.VERSION))
+        return int(version or 0)
 
     def _check_version(self, version: str | None) -> None:
         if version and not (version.isdecimal() and int(version) <= schema.VERSION):

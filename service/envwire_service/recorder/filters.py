@@ -2,17 +2,32 @@
 
 import math
 
-from sqlalchemy import ColumnElement, exists
+from sqlalchemy import ColumnElement, exists, select
 
 from envwire._errors import invalid
 from envwire.v1 import recorder_pb2 as pb
 from envwire.v1 import records_pb2
 from envwire_service.recorder.checks import check_count, check_id
-from envwire_service.recorder.schema import episodes, experiences, late_rewards, tags
+from envwire_service.recorder.schema import (
+    claims,
+    consumed,
+    episodes,
+    experiences,
+    late_rewards,
+    tags,
+)
 
 MAX_TAGS = 32
 SCORED = (records_pb2.OUTCOME_TERMINATED, records_pb2.OUTCOME_TRUNCATED)
 _OUTCOMES = {*SCORED, records_pb2.OUTCOME_ABANDONED, records_pb2.OUTCOME_FAILED}
+
+# Of an experience. No join, which could tempt a planner out of page order.
+ITS_CLAIM = (
+    select(consumed.c.claim)
+    .where(consumed.c.number == experiences.c.number)
+    .correlate(experiences)
+    .scalar_subquery()
+)
 
 Conditions = list[ColumnElement[bool]]
 
@@ -63,13 +78,19 @@ def experiences_meeting(wanted: pb.ExperienceFilter) -> Conditions:
     check_count("ids in the filter", wanted.msg_ids)
     conditions: Conditions = [
         experiences.c[field] == value
-        for field in ("model_version", "episode_id", "run_id", "task_id")
+        for field in ("model_version", "episode_id")
         if (value := getattr(wanted, field))
     ]
     if wanted.msg_ids:
         conditions.append(experiences.c.msg_id.in_(list(wanted.msg_ids)))
+    if wanted.task_id:
+        # A task has few experiences, so they are found from its claims.
+        its_claims = select(claims.c.number).where(claims.c.task_id == wanted.task_id)
+        its_own = select(consumed.c.number).where(consumed.c.claim.in_(its_claims))
+        conditions.append(experiences.c.number.in_(its_own))
+    if wanted.run_id:
+        its_run = select(claims.c.run_id).where(claims.c.number == ITS_CLAIM).scalar_subquery()
+        conditions.append(its_run == wanted.run_id)
     if wanted.HasField("consumed"):
-        # By the reward, so that the index of claims cannot tempt a planner out of page order.
-        reward = experiences.c.reward
-        conditions.append(reward.is_not(None) if wanted.consumed else reward.is_(None))
+        conditions.append(ITS_CLAIM.is_not(None) if wanted.consumed else ITS_CLAIM.is_(None))
     return conditions

@@ -11,13 +11,20 @@ from sqlalchemy import ColumnElement, Table, func, select
 
 from envwire_service.recorder import consumers, groups, schema
 from envwire_service.recorder.database import Database, Write
-from envwire_service.recorder.filters import SCORED
+from envwire_service.recorder.filters import ITS_CLAIM, SCORED
 from envwire_service.recorder.paging import AnyRow
-from envwire_service.recorder.schema import State, claims, deliveries, episodes, experiences
+from envwire_service.recorder.schema import (
+    State,
+    claims,
+    consumed,
+    deliveries,
+    episodes,
+    experiences,
+)
 
 # Trimming to this much of the size limit leaves room for what comes before the next pass.
 TRIM_TO = 0.8
-# A consumed experience stays at least this long, for its reply and for a resend.
+# A consumed experience stays this long after it was last asked for, for its reply and a resend.
 CLAIM_GRACE_SECONDS = 60
 # How far along the numbers one transaction goes.
 STRIDE = 1000
@@ -51,20 +58,18 @@ class Sweep:
             self._walk(episodes.c.parcel, partial(self._parcels, undelivered=False)),
             self._walk(claims.c.number, self._claims),
         )
-        unclaimed = self._walk(experiences.c.number, self._unclaimed, experiences.c.claim.is_(None))
+        unclaimed = self._walk(experiences.c.number, self._unclaimed)
         if self._policy.drop_undelivered:
             parcels = self._walk(episodes.c.parcel, partial(self._parcels, undelivered=True))
             yield from itertools.zip_longest(parcels, unclaimed)
         else:
             yield from unclaimed
 
-    def _walk(
-        self, key: ColumnElement[int], step: _Step, *among: ColumnElement[bool]
-    ) -> Iterator[None]:
+    def _walk(self, key: ColumnElement[int], step: _Step) -> Iterator[None]:
         last = 0
         while True:
             with self._database.write() as write:
-                first = write.connection.scalar(select(func.min(key)).where(key > last, *among))
+                first = write.connection.scalar(select(func.min(key)).where(key > last))
                 if first is None:
                     return
                 last = min(first + STRIDE, write.last_number)
@@ -105,37 +110,40 @@ class Sweep:
         return due
 
     def _claims(self, write: Write, first: int, last: int) -> bool:
-        query = select(*claims.c["number", "made_at", "size"]).order_by(claims.c.number)
+        query = select(*claims.c["number", "made_at", "asked_at", "size"]).order_by(claims.c.number)
         rows = write.connection.execute(query.where(claims.c.number.between(first, last))).all()
         doomed = []
+        due = True
         for row in rows:
-            if write.now - row.made_at < CLAIM_GRACE_SECONDS or not self._is_due(
-                write, row.made_at
-            ):
+            is_young = write.now - row.made_at < CLAIM_GRACE_SECONDS
+            due = not is_young and self._is_due(write, row.made_at)
+            if not due:
                 break
-            doomed.append(row.number)
-            write.size -= row.size
-        _remove(write, experiences, experiences.c.claim.in_(doomed), schema.payloads)
+            if write.now - row.asked_at >= CLAIM_GRACE_SECONDS:
+                doomed.append(row.number)
+                write.size -= row.size
+        _remove(write, consumed, consumed.c.claim.in_(doomed), experiences, schema.payloads)
         _remove(write, claims, claims.c.number.in_(doomed))
-        return len(doomed) == len(rows)
+        return due
 
     def _unclaimed(self, write: Write, first: int, last: int) -> bool:
-        query = select(*experiences.c["number", "stored_at", "size"]).where(
-            experiences.c.claim.is_(None), experiences.c.number.between(first, last)
-        )
-        rows = write.connection.execute(query.order_by(experiences.c.number)).all()
+        query = select(*experiences.c["number", "stored_at", "size"], ITS_CLAIM.label("claim"))
+        query = query.where(experiences.c.number.between(first, last))
         doomed = []
-        for row in rows:
-            if not self._is_due(write, row.stored_at):
+        due = True
+        for row in write.connection.execute(query.order_by(experiences.c.number)).all():
+            if not (due := self._is_due(write, row.stored_at)):
                 break
+            if row.claim:
+                continue
             if not self._policy.drop_undelivered:
                 self.spared = True
-                break
+                return False
             doomed.append(row.number)
             write.size -= row.size
         self.dropped["experiences"] += len(doomed)
         _remove(write, experiences, experiences.c.number.in_(doomed), schema.payloads)
-        return len(doomed) == len(rows)
+        return due
 
 
 def _summarise_parcels(write: Write, first: int, last: int) -> list[AnyRow]:

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import (
     BigInteger,
     Column,
+    Connection,
     Dialect,
     Double,
     Index,
@@ -14,15 +15,13 @@ from sqlalchemy import (
     LargeBinary,
     MetaData,
     SmallInteger,
+    String,
     Table,
     Text,
     TypeDecorator,
-    column,
-    table,
 )
 
 VERSION = 1
-version = table("envwire_schema", column("version_num"))
 
 
 class _EscapedText(TypeDecorator[str]):
@@ -66,6 +65,9 @@ def _index(owner: Table, name: str, *columns: str, unique: bool = False, where: 
 
 
 metadata = MetaData()
+
+# Alembic's.
+version = Table("envwire_schema", metadata, _key("version_num", String(32)))
 
 ledger = Table(
     "envwire_ledger", metadata, _required("last_number", _NUMBER), _required("size", _NUMBER)
@@ -142,28 +144,40 @@ experiences = Table(
     Column("step", _NUMBER),
     _required("stored_at", Double),
     _required("size", _NUMBER),
-    # The UpdateReward that consumed it, and what that set.
-    Column("claim", _NUMBER),
-    Column("reward", Double),
-    Column("run_id", _TEXT),
-    Column("task_id", _TEXT),
 )
 _index(experiences, "id", "msg_id", unique=True)
-_index(experiences, "claim", "claim", "number")
 _index(experiences, "model", "model_version", "number")
 _index(experiences, "episode", "episode_id", where=experiences.c.episode_id.is_not(None))
-_index(experiences, "task", "task_id", "run_id", where=experiences.c.task_id.is_not(None))
 
+# Each is an UpdateReward.
 claims = Table(
     "envwire_claims",
     metadata,
     _key("number"),
     Column("request_id", _TEXT),
     _required("request_digest", LargeBinary),
+    _required("reward", Double),
+    _required("run_id", _TEXT),
+    _required("task_id", _TEXT),
     # The UpdateRewardResponse, without its experiences.
     _required("answer", LargeBinary),
     _required("made_at", Double),
+    # When it was made, or last resent.
+    _required("asked_at", Double),
     # Its own, and that of the experiences that it consumed.
     _required("size", _NUMBER),
 )
 _index(claims, "request", "request_id", unique=True)
+_index(claims, "task", "task_id", "run_id")
+
+# Updates name experiences in no order, so each one dirties a page wherever it is written down.
+# Rows this narrow keep those pages few, where a change to `experiences` would also split them.
+consumed = Table("envwire_consumed", metadata, _key("number"), _required("claim", _NUMBER))
+_index(consumed, "claim", "claim", "number")
+
+
+def create(connection: Connection) -> None:
+    """Make in an empty database what the migrations would, sparing a first start their imports."""
+    metadata.create_all(connection, checkfirst=False)
+    connection.execute(version.insert(), {"version_num": str(VERSION)})
+    connection.execute(ledger.insert(), {"last_number": 0, "size": 0})

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from envwire._errors import invalid
 from envwire.v1 import recorder_pb2 as pb
 from envwire.v1.records_pb2 import Experience, RecordedEpisode
-from envwire_service.recorder import consumers, episodes, experiences, leases, schema
+from envwire_service.recorder import claims, consumers, episodes, experiences, leases, schema
 from envwire_service.recorder.database import Database
 from envwire_service.recorder.filters import episodes_meeting, experiences_meeting
 from envwire_service.recorder.late_rewards import set_late_rewards
@@ -34,10 +34,10 @@ class Service:
         return pb.RecordHistoryResponse()
 
     def update_reward(self, request: pb.UpdateRewardRequest) -> Iterator[pb.UpdateRewardResponse]:
-        rows, answer = experiences.claim(self._database, request)
+        found, answer = claims.claim(self._database, request)
         if answer.ByteSize():
             yield answer
-        for run in _messages(experiences.load(self._database, rows)):
+        for run in _messages(found):
             yield pb.UpdateRewardResponse(experiences=run)
 
     def list_experiences(

@@ -57,27 +57,30 @@ def upgrade() -> None:
         "experiences",
         {"number": _NUMBER},
         {"msg_id": Text, "model_version": Text, "stored_at": Double, "size": _NUMBER},
-        {
-            "episode_id": Text,
-            "step": _NUMBER,
-            "claim": _NUMBER,
-            "reward": Double,
-            "run_id": Text,
-            "task_id": Text,
-        },
+        {"episode_id": Text, "step": _NUMBER},
     )
     _index("experiences", "id", "msg_id", unique=True)
-    _index("experiences", "claim", "claim", "number")
     _index("experiences", "model", "model_version", "number")
     _index("experiences", "episode", "episode_id", having="episode_id")
-    _index("experiences", "task", "task_id", "run_id", having="task_id")
     _table(
         "claims",
         {"number": _NUMBER},
-        {"request_digest": LargeBinary, "answer": LargeBinary, "made_at": Double, "size": _NUMBER},
+        {
+            "request_digest": LargeBinary,
+            "reward": Double,
+            "run_id": Text,
+            "task_id": Text,
+            "answer": LargeBinary,
+            "made_at": Double,
+            "asked_at": Double,
+            "size": _NUMBER,
+        },
         {"request_id": Text},
     )
     _index("claims", "request", "request_id", unique=True)
+    _index("claims", "task", "task_id", "run_id")
+    _table("consumed", {"number": _NUMBER}, {"claim": _NUMBER})
+    _index("consumed", "claim", "claim", "number")
 
 
 def _table(
