@@ -20,6 +20,7 @@ from envwire_service.faults import for_caller, stopping
 from envwire_service.host import Handlers
 from envwire_service.replies import Reply, WholeReply
 from envwire_service.rpc.batches import Item, read_batch
+from envwire_service.runs import runs
 from envwire_service.scheduling.eventual import then
 from envwire_service.scheduling.promise import Promise
 
@@ -127,25 +128,15 @@ class Stream:
 
     def _write(self, answers: Iterable[_Answer]) -> None:
         """Send answers in as few messages as a client's default limit allows."""
-        batch: list[_Answer] = []
-        size = 0
-        for answer in answers:
-            if (size := size + answer[2].size) > MAX_ITEM_BYTES:
-                self._send_message(batch)
-                batch, size = [], answer[2].size
-            batch.append(answer)
-        if batch:
-            self._send_message(batch)
-
-    def _send_message(self, answers: list[_Answer]) -> None:
-        response = pb.StreamResponse()
-        add = response.items.add
-        for item_id, field, reply in answers:
-            item = add()
-            item.id = item_id
-            reply.write(getattr(item, field))
-        with self._sending:
-            self._send(response.SerializeToString())
+        for run in runs(answers, lambda answer: answer[2].size, MAX_ITEM_BYTES):
+            response = pb.StreamResponse()
+            add = response.items.add
+            for item_id, field, reply in run:
+                item = add()
+                item.id = item_id
+                reply.write(getattr(item, field))
+            with self._sending:
+                self._send(response.SerializeToString())
 
     def _defer(self, item_id: int, field: str, request_size: int, promise: Promise[Reply]) -> None:
         def finish(_: object) -> None:
