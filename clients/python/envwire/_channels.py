@@ -4,7 +4,7 @@ import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,6 +12,7 @@ from queue import SimpleQueue
 from typing import Any
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from envwire._errors import ERROR_TRAILER, EnvwireError, Reason, error_for, from_wire, invalid
 from envwire._wire import PING_OPTIONS, REPLICA_HEADER, Metadata
@@ -50,13 +51,17 @@ class Dialer:
     def __init__(
         self, target: str, token: str | None = None, tls: Tls | bool | None = None
     ) -> None:
+        if not isinstance(target, str) or not target or target.startswith(("http://", "https://")):
+            raise invalid(f"the target is {target!r:.80}; give host:port")
         self.target = target
-        self.host = target.rpartition("/")[2].rpartition(":")[0].strip("[]") or target
+        self.host = re.sub(r":\d+$", "", target.rpartition("/")[2]).strip("[]")
         token = (os.environ.get("ENVWIRE_TOKEN", "") if token is None else token).strip()
         if not re.fullmatch(r"[!-~]{0,1024}", token):
             raise invalid("a token is up to 1,024 printable ASCII characters, with no spaces")
         self.metadata: Metadata = (("authorization", f"Bearer {token}"),) if token else ()
         tls = _tls_from_variables() if tls is None else tls
+        if not isinstance(tls, Tls | bool):
+            raise invalid(f"tls is a {type(tls).__name__}; give True, False or an envwire.Tls")
         self._tls = Tls() if tls is True else tls
         self._pems = _read_pems(self._tls) if self._tls else ()
 
@@ -105,7 +110,8 @@ def exchange(
 def explain(error: grpc.RpcError, target: str) -> EnvwireError:
     trailers: Any = error.trailing_metadata() or ()
     if details := dict(trailers).get(ERROR_TRAILER):
-        return from_wire(errors_pb2.Error.FromString(details))
+        with suppress(DecodeError):
+            return from_wire(errors_pb2.Error.FromString(details))
     if error.code() is grpc.StatusCode.UNIMPLEMENTED:
         return error_for(Reason.UNREACHABLE, f"{target} is not an envwire server")
     cause = (error.details() or error.code().name).rpartition("remote host: ")[2]

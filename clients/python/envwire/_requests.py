@@ -52,8 +52,8 @@ def reset_fields(
     encoding: Encoding = "json",
     record: bool | None = None,
 ) -> dict[str, Any]:
-    if encoding not in _ENCODINGS:
-        raise invalid(f'unknown encoding "{encoding}"; choose json, typed or text')
+    if not (isinstance(encoding, str) and encoding in _ENCODINGS):
+        raise invalid(f'unknown encoding "{encoding!s:.80}"; choose json, typed or text')
     if seed is not None and not (hasattr(seed, "__index__") and 0 <= seed < SEED_LIMIT):
         raise invalid(f"the seed is {seed!r:.80}; choose an integer from 0 to 2**53 - 1")
     fields: dict[str, Any] = {
@@ -65,7 +65,7 @@ def reset_fields(
     if episode_id is not None:
         fields["episode_id"] = str(episode_id)
     if options:
-        fields["options_json"] = _to_json(options, "options")
+        fields["options_json"] = _to_json(options, "options", allow_nan=False)
     if group is not None:
         fields["group"] = group_field(group)
     if record is not None:
@@ -96,7 +96,8 @@ def action_field(action: Action) -> tuple[str, bytes | Message]:
         # Half a surrogate pair is the policy's mistake, which the server reports as one.
         return "json", action.encode(errors="backslashreplace")
     if type(action) is dict or isinstance(action, Mapping):
-        return "json", _to_json(action, "action")
+        # So is NaN or infinity, which costs a step where an error would discard the episode.
+        return "json", _to_json(action, "action", allow_nan=True)
     if isinstance(action, Message) and action.DESCRIPTOR.full_name in _TYPED_ACTIONS:
         # The episode's history keeps it, and the caller may fill it in again.
         return _TYPED_ACTIONS[action.DESCRIPTOR.full_name], copy.copy(action)
@@ -108,6 +109,8 @@ def action_field(action: Action) -> tuple[str, bytes | Message]:
 def grade_fields(
     completion: str, tests: Tests, language: str | None, timeout: float | None
 ) -> dict[str, Any]:
+    if not isinstance(completion, str):
+        raise invalid(f"a completion is text, not a {type(completion).__name__}")
     try:
         # The standard encoder, as expected values may be huge integers or infinite.
         text = tests if isinstance(tests, str) else json.dumps(tests, default=_plain)
@@ -133,11 +136,16 @@ def _plain(value: Any) -> Any:
 _encode = msgspec.json.Encoder(enc_hook=_plain).encode
 
 
-def _to_json(value: Mapping[str, Any], name: str) -> bytes:
+def _to_json(value: Mapping[str, Any], name: str, allow_nan: bool) -> bytes:
     try:
         try:
-            return _encode(value)
+            # It writes NaN and infinity as null, which a tool takes for an argument left out.
+            if b"null" not in (encoded := _encode(value)):
+                return encoded
         except UnicodeEncodeError:
-            return json.dumps(value, default=_plain).encode()
+            pass
+        plain = msgspec.to_builtins(value, enc_hook=_plain)
+        text = json.dumps(plain, ensure_ascii=False, allow_nan=allow_nan, separators=(",", ":"))
+        return text.encode(errors="backslashreplace")
     except (TypeError, ValueError, RecursionError) as error:
         raise invalid(f"cannot send the {name}: {error}") from None
