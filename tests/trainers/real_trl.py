@@ -3,11 +3,13 @@
 import pytest
 import torch
 from datasets import concatenate_datasets
+from hypothesis import given
 from transformers.utils import get_json_schema
 from trl import GRPOConfig, GRPOTrainer
 
 import envwire
 import envwire.trl
+from envwire._training.methods import make_method
 from envwire_envs import Unavailable
 from envwire_envs.triage import Triage
 from envwire_envs.triage.episode import TriageEpisode
@@ -16,6 +18,7 @@ from examples.tiny_model import make_tiny_model
 from examples.train_trl import TINY, make_trainer
 from tests.expect import eventually
 from tests.trainers.odd import Echo, Odd
+from tests.trainers.strategies import TOOLS
 
 
 @pytest.fixture(scope="module")
@@ -120,6 +123,13 @@ def test_the_model_is_shown_the_published_schemas(launch, connect):
             shown = get_json_schema(getattr(player, tool.name))["function"]
             assert (shown["name"], shown["description"]) == (tool.name, tool.description)
             assert {"required": []} | shown["parameters"] == tool.parameters
+
+
+@given(TOOLS)
+def test_any_tool_has_a_schema_with_each_of_its_arguments(tool):
+    player = type("Player", (), {"act": make_method(tool, "act")})()
+    shown = get_json_schema(player.act)["function"]["parameters"]["properties"]
+    assert len(shown) == len(tool.parameters["properties"])
 
 
 def test_awkward_tools_still_have_a_schema(serve):

@@ -1,13 +1,17 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from envwire import Reason
 from tests.counter import ADD, FINISH, Counter
 from tests.expect import eventually, fails_with, optional_module
 from tests.trainers.odd import Odd
+from tests.trainers.strategies import TOOLS
 
 gymnasium = optional_module("gymnasium")
 checker = optional_module("gymnasium.utils.env_checker")
 np = optional_module("numpy")
+spaces = optional_module("envwire.gymnasium._spaces")
 
 ID = "envwire.gymnasium:envwire/Env-v0"
 EXPLODE = {"action_type": "explode"}
@@ -54,6 +58,25 @@ def test_a_seed_gives_the_episode_that_the_client_gets(make, client):
 def test_a_seed_that_would_be_ignored_is_refused(make, count):
     with fails_with(Reason.INVALID_REQUEST, r"reset\(seed="):
         make("triage", count, seed=7)
+    with fails_with(Reason.INVALID_REQUEST, r"reset\(seed="):
+        make("triage", count).reset(options={"seed": 7})
+
+
+@pytest.mark.parametrize("count", [None, 2])
+def test_an_unknown_setting_is_refused_before_any_reset(make, count):
+    with pytest.raises(TypeError, match="tsak"):
+        make("triage", count, tsak="easy")
+
+
+@given(st.lists(TOOLS, max_size=1))
+def test_a_sample_has_each_argument_of_any_tool_and_objects_where_they_belong(tools):
+    space = spaces.ToolCalls(tools)
+    space.seed(0)
+    action = space.sample()
+    assert action in space
+    for tool in tools:
+        for name, schema in tool.parameters["properties"].items():
+            assert isinstance(action[name], dict) == (schema["type"] == "object")
 
 
 def test_sampled_actions_are_well_formed(make, serve):

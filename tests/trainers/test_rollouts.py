@@ -5,6 +5,8 @@ import json
 from functools import wraps
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from envwire import Reason
 from envwire._training.rollouts import ENDED, WINDOW, Rollouts
@@ -107,6 +109,23 @@ async def test_no_arguments_win_a_policy_an_unscored_rollout(starter, server, ar
     rollout = await starter(server, "counter")()
     assert await rollout.call("add", arguments) not in (ENDED, "1")
     assert await rollout.finish() == 0
+
+
+def test_no_text_wins_a_policy_an_unscored_rollout(starter, server):
+    start = starter(server, "triage")
+    pieces = ['{"labels": ', '"action_type"', "NaN", "1e999", "null", "\\ud800", *'{}[]":,\ud800']
+    text = st.lists(st.sampled_from(pieces) | st.text(max_size=4), max_size=6).map("".join)
+
+    async def play(tool, arguments):
+        rollout = await start()
+        assert await rollout.call(tool, arguments) != ENDED
+        assert await rollout.finish() is not None
+
+    @given(st.just("submit") | text, text | text.map('{{"labels": [{}]}}'.format))
+    def check(tool, arguments):
+        asyncio.run(play(tool, arguments))
+
+    check()
 
 
 @in_a_loop

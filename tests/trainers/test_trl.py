@@ -4,17 +4,22 @@ import asyncio
 import inspect
 import json
 import pickle
+import re
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
 from typing import Literal, get_type_hints
 
 import pytest
+from hypothesis import given
 
 from envwire import Reason
+from envwire._training.methods import make_method
 from envwire.trl import environment_factory, unless_failed
 from tests.expect import fails_with
 from tests.trainers.odd import Echo, Odd
+from tests.trainers.strategies import TOOLS
 
 
 def public_methods(player):
@@ -72,6 +77,21 @@ def test_an_argument_may_be_an_object_and_have_any_name(serve):
     reply = asyncio.run(player.step(from_={"x": 1}, dry_run_=True, dry_run=False))
     sent = {"action_type": "step", "from": {"x": 1}, "dry-run": True, "dry_run": False}
     assert json.loads(reply) == sent
+
+
+@given(TOOLS)
+def test_any_tool_is_a_method_that_describes_and_passes_on_each_argument(tool):
+    async def call(name, arguments):
+        return name, list(arguments)
+
+    method = make_method(tool, "act")
+    _, *names = inspect.signature(method).parameters
+    description, _, arguments = method.__doc__.partition("\n\nArgs:\n")
+    assert re.findall(r"^    (\w+): \S", arguments, re.MULTILINE) == names
+    assert not re.search("Args:|Returns:|Raises:", description)
+    assert not re.search(r"Returns:|Raises:|\(choices:", arguments)
+    passed = asyncio.run(method(SimpleNamespace(_call=call), **dict.fromkeys(names)))
+    assert passed == ("act", list(tool.parameters["properties"]))
 
 
 def test_no_session_outlives_its_rollout(server, counter):

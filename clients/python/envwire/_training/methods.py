@@ -18,7 +18,7 @@ _TYPES = {
     "object": dict,
 }
 # transformers gives these a meaning wherever they occur in a docstring.
-_MARKER = re.compile(r"(Args|Returns|Raises|\((?i:choices)):")
+_MARKER = re.compile(r"(Args|Returns|Raises|\((?i:choices)):+")
 
 
 def make_method(tool: Tool, name: str) -> Callable[..., Awaitable[str]]:
@@ -33,7 +33,7 @@ def make_method(tool: Tool, name: str) -> Callable[..., Awaitable[str]]:
         return text
 
     properties = {argument: published[original] for argument, original in originals.items()}
-    required = tool.parameters.get("required", ())
+    required = set(tool.parameters.get("required", ()))
     hints = {argument: _hint(schema) for argument, schema in properties.items()}
     parameters = [
         inspect.Parameter(
@@ -56,36 +56,35 @@ def _python_names(published: Mapping[str, Any]) -> dict[str, str]:
     """Give each argument's published name, under one that a parameter can have."""
     originals: dict[str, str] = {}
     for original in published:
-        name = (
-            original
-            if original.isidentifier()
-            else re.sub(r"\W|^(?=\d)|^$", "_", original, flags=re.ASCII)
-        )
-        while keyword.iskeyword(name) or name in {
-            "self",
-            *originals,
-            *published.keys() - {original},
-        }:
+        name = original
+        if not (name.isidentifier() and re.fullmatch(r"\w+", name)):
+            name = re.sub(r"\W|^(?=\d)|^$", "_", name, flags=re.ASCII)
+        while _is_reserved(name) or name in originals or (name != original and name in published):
             name += "_"
         originals[name] = original
     return originals
 
 
+def _is_reserved(name: str) -> bool:
+    # The docstring puts a colon after it.
+    return keyword.iskeyword(name) or name == "self" or name.endswith(("Returns", "Raises"))
+
+
 def _hint(schema: Mapping[str, Any]) -> Any:
-    if "enum" in schema:
+    if schema.get("enum"):
         return Literal[tuple(schema["enum"])]
     if "items" in schema:
         return list[_hint(schema["items"])]  # type: ignore[misc]
-    return _TYPES.get(schema["type"], Any)
+    return _TYPES.get(str(schema.get("type")), Any)
 
 
 def _docstring(tool: Tool, properties: Mapping[str, Any]) -> str:
     """Describe the tool and every argument, by its name if need be: transformers insists."""
-    lines = [_plain(tool.description or tool.name)]
+    lines = [_plain(tool.description.strip() or tool.name)]
     if properties:
         lines += ["", "Args:"]
     for argument, schema in properties.items():
-        description = schema.get("description") or argument
+        description = schema.get("description", "").strip() or argument
         # A type hint cannot give the fields of an object.
         if fields := schema.get("items", schema).get("properties"):
             description += f" (fields: {json.dumps(fields)})"

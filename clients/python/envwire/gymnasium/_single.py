@@ -32,7 +32,7 @@ class Env(gymnasium.Env[str, Action]):
         self.observation_space = AnyText()
         self.action_space = ToolCalls(describe(environment, target).tools)
         self._server = PatientClient(target, patience)
-        self._slot = Slot(self._server, {"environment": environment, **settings})
+        self._slot = Slot(self._server, environment, settings)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.error import ResetNeeded
 
 from envwire._errors import invalid
-from envwire._requests import Action
+from envwire._requests import Action, reset_fields
 from envwire._results import Observation, StepResult
 from envwire._training.durable import DurableEpisode
 from envwire._training.patience import PatientClient
@@ -15,12 +15,14 @@ from envwire._wire import SEED_LIMIT
 
 
 class Slot:
-    def __init__(self, server: PatientClient, request: Mapping[str, Any]) -> None:
-        if "seed" in request:
-            raise invalid("a seed belongs to one episode; give it as reset(seed=...)")
+    def __init__(
+        self, server: PatientClient, environment: str, settings: Mapping[str, Any]
+    ) -> None:
+        _check(environment, settings)
         self.played: DurableEpisode | None = None
         self._server = server
-        self._request = request
+        self._environment = environment
+        self._settings = settings
 
     async def reset(
         self,
@@ -29,11 +31,13 @@ class Slot:
         settings: Mapping[str, Any] | None,
     ) -> Observation:
         """Play `seed`, else the next from `random`, else one that the server draws."""
+        if settings:
+            _check(self._environment, settings)
         if seed is None and random:
             seed = int(random.integers(SEED_LIMIT))
         await self.close()
-        request = {**self._request, **(settings or {}), "seed": seed}
-        self.played = await DurableEpisode.start(self._server, **request)
+        request = {**self._settings, **(settings or {}), "environment": self._environment}
+        self.played = await DurableEpisode.start(self._server, seed=seed, **request)
         return self.played.episode.observation
 
     async def step(self, action: Action) -> StepResult:
@@ -49,3 +53,9 @@ class Slot:
         played, self.played = self.played, None
         if played:
             await played.close()
+
+
+def _check(environment: str, settings: Mapping[str, Any]) -> None:
+    if "seed" in settings:
+        raise invalid("a seed belongs to one episode; give it as reset(seed=...)")
+    reset_fields(environment, **settings)

@@ -32,7 +32,7 @@ class AnyText(Space[str]):
 
 
 class ToolCalls(Space[Action]):
-    """Any dict or text is an action, if only a mistaken one. Samples are well-formed calls."""
+    """Any dict or text is an action, if only a mistaken one. Samples have the right types."""
 
     def __init__(self, tools: Sequence[Tool]) -> None:
         super().__init__()
@@ -43,10 +43,10 @@ class ToolCalls(Space[Action]):
         return False
 
     def sample(self, mask: Any = None, probability: Any = None) -> dict[str, Any]:
+        if not self.tools:
+            return {}
         tool = self.tools[self.np_random.integers(len(self.tools))]
-        properties = tool.parameters.get("properties", {})
-        arguments = {name: _value(schema, self.np_random) for name, schema in properties.items()}
-        return {"action_type": tool.name, **arguments}
+        return {"action_type": tool.name, **_fields(tool.parameters, self.np_random)}
 
     def contains(self, x: Any) -> bool:
         return isinstance(x, str | Mapping)
@@ -58,10 +58,16 @@ class ToolCalls(Space[Action]):
         return f"ToolCalls({', '.join(tool.name for tool in self.tools)})"
 
 
+def _fields(schema: Mapping[str, Any], random: np.random.Generator) -> dict[str, Any]:
+    return {name: _value(field, random) for name, field in schema.get("properties", {}).items()}
+
+
 def _value(schema: Mapping[str, Any], random: np.random.Generator) -> Any:
     match schema:
-        case {"enum": choices}:
+        case {"enum": choices} if choices:
             return choices[random.integers(len(choices))]
+        case {"type": "object"}:
+            return _fields(schema, random)
         case {"type": "array"}:
             return [_value(schema.get("items", {}), random) for _ in range(random.integers(3))]
         case {"type": "boolean"}:

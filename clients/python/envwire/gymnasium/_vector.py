@@ -53,8 +53,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[_Texts, Sequence[Action], NDArray[Any
         self.action_space = batch_space(self.single_action_space, num_envs)
 
         self._server = PatientClient(target, patience)
-        request = {"environment": environment, **settings}
-        self._slots = [Slot(self._server, request) for _ in range(num_envs)]
+        self._slots = [Slot(self._server, environment, settings) for _ in range(num_envs)]
         self._randoms: list[np.random.Generator | None] = [None] * num_envs
 
     def reset(
