@@ -29,6 +29,9 @@ type Client struct {
 
 // Connect makes a client for the server at host:port. It connects on its first call.
 func Connect(target string, options ...Option) (*Client, error) {
+	if target == "" || strings.HasPrefix(target, "http://") || strings.HasPrefix(target, "https://") {
+		return nil, invalid("the target is %q; give host:port", target)
+	}
 	chosen := settings{os.Getenv("ENVWIRE_TOKEN"), tlsFromVariables, 5 * time.Minute, 15 * time.Second}
 	for _, option := range options {
 		option(&chosen)

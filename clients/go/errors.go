@@ -1,6 +1,7 @@
 package envwire
 
 import (
+	"errors"
 	"fmt"
 
 	"envwire.invalid/envwire/envwirepb"
@@ -11,6 +12,14 @@ import (
 )
 
 const errorTrailer = "envwire-error-bin"
+
+// Every [*Error] is one of these two, as [errors.Is] tells.
+var (
+	// ErrCaller means that the request was wrong, and changed nothing.
+	ErrCaller = errors.New("envwire: caller error")
+	// ErrInfrastructure means that the server, the network or the environment failed.
+	ErrInfrastructure = errors.New("envwire: infrastructure error")
+)
 
 // Error says why a request failed. A failed request earns no reward: never score it as a zero.
 type Error struct {
@@ -32,9 +41,8 @@ func (e *Error) Error() string {
 // Unwrap gives the context's or gRPC's own error, if there was one.
 func (e *Error) Unwrap() error { return e.cause }
 
-// CallerMistake reports whether the request was wrong, and so changed nothing. Otherwise the
-// server, the network or the environment failed.
-func (e *Error) CallerMistake() bool {
+// Is matches [ErrCaller] or [ErrInfrastructure].
+func (e *Error) Is(target error) bool {
 	switch e.Reason {
 	case envwirepb.Reason_REASON_INVALID_REQUEST,
 		envwirepb.Reason_REASON_TOO_LARGE,
@@ -50,9 +58,9 @@ func (e *Error) CallerMistake() bool {
 		envwirepb.Reason_REASON_PERMISSION_DENIED,
 		envwirepb.Reason_REASON_UNKNOWN_EPISODE,
 		envwirepb.Reason_REASON_DIVERGED:
-		return true
+		return target == ErrCaller
 	}
-	return false
+	return target == ErrInfrastructure
 }
 
 // ErrorFrom explains the failure of a generated stub's call, given the trailer that

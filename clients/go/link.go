@@ -65,10 +65,10 @@ func (l *link) call(ctx context.Context, item *request) (*reply, error) {
 			if failure = s.failure; !failure.Retryable || time.Since(reached) >= l.connectTimeout {
 				return nil, failure
 			}
-		case answer.Result == nil:
-			return nil, &Error{Reason: envwirepb.Reason_REASON_UNSPECIFIED, Message: "the server's reply has no result"}
-		case answer.GetError() == nil:
+		case hasResult(answer, item):
 			return answer, nil
+		case answer.GetError() == nil:
+			return nil, &Error{Reason: envwirepb.Reason_REASON_UNSPECIFIED, Message: "the server's reply has no result"}
 		default:
 			// A wait for one reason must not use up the patience for another.
 			if failure = fromWire(answer.GetError()); failure.Reason != refusedFor {
@@ -122,6 +122,13 @@ func (l *link) worthResending(failure *Error, resends int, waited time.Duration)
 		return failure.Retryable && waited < l.connectTimeout
 	}
 	return failure.Retryable && resends < maxResends
+}
+
+// hasResult reports whether a reply is of its request's kind, whose field number it then shares.
+func hasResult(answer *reply, item *request) bool {
+	asked, got := item.ProtoReflect(), answer.ProtoReflect()
+	kind := asked.WhichOneof(asked.Descriptor().Oneofs().Get(0))
+	return got.Has(got.Descriptor().Fields().ByNumber(kind.Number()))
 }
 
 func gaveUp(cause error, last *Error) error {

@@ -47,10 +47,12 @@
       <version>${protobuf.version}</version>
       <scope>test</scope>
     </dependency>
+    <!-- For the conformance driver. With the test scope, gRPC would lose it at run time. -->
     <dependency>
       <groupId>com.google.code.gson</groupId>
       <artifactId>gson</artifactId>
       <version>2.15.0</version>
+      <scope>runtime</scope>
     </dependency>
   </dependencies>
 

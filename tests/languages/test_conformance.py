@@ -36,12 +36,13 @@ def test_a_scenario_fails_on_another_answer(python_driver, tmp_path):
 
 
 class Refuser:
-    """A server that fails each Reset with the error that `refuse` gives for its task."""
+    """A server that answers each Reset with the error that `refuse` gives for its task."""
 
-    def __init__(self, stack, refuse):
+    def __init__(self, stack, refuse, field="error"):
         self.batches = []
         self.streams = 0
         self._refuse = refuse
+        self._field = field
         self._stack = stack
         self.address = f"127.0.0.1:{free_ports(1)[0]}"
 
@@ -60,7 +61,7 @@ class Refuser:
         context.send_initial_metadata([(VERSION_HEADER, "0")])
         for batch in requests:
             self.batches.append(len(batch.items))
-            items = [{"id": i.id, "error": self._refuse(i.reset.task)} for i in batch.items]
+            items = [{"id": i.id, self._field: self._refuse(i.reset.task)} for i in batch.items]
             yield pb.StreamResponse(items=items)
 
 
@@ -108,10 +109,12 @@ def test_a_wait_for_one_reason_leaves_the_patience_for_another(driver, stack):
     assert driver.answer(reset(driver, ""))["error"] == "UNKNOWN_TASK"
 
 
-def test_a_reply_with_no_result_is_the_servers_fault(driver, stack):
-    server = Refuser(stack, lambda _: None)
+@pytest.mark.parametrize("other", [None, {}], ids=["empty", "of another kind"])
+def test_a_reply_with_no_result_is_the_servers_fault(driver, stack, other):
+    server = Refuser(stack, lambda _: other, "state")
     server.start()
     driver.connect(server.address)
+    stack.callback(driver.ask, "disconnect")
     assert driver.answer(reset(driver, ""))["error"] == "UNSPECIFIED"
 
 
@@ -142,6 +145,40 @@ def test_a_bad_setting_is_refused(driver, setting):
     answer = driver.connect(f"127.0.0.1:{free_ports(1)[0]}", **setting)
     assert answer["error"] == "INVALID_REQUEST"
     assert "hush" not in answer["message"]
+
+
+@pytest.mark.parametrize("target", ["", "http://127.0.0.1:1"])
+def test_a_url_or_nothing_is_refused_as_a_target(driver, target):
+    assert "give host:port" in driver.connect(target)["message"]
+
+
+def test_ten_times_each_limit_is_refused_within_a_memory_cap(project, require, server):
+    with Driver([require("prlimit"), f"--data={2 << 30}", *project.driver]) as driver:
+        assert "up to 1,024" in driver.connect(server.address, token="x" * 10_240)["message"]
+        driver.connect(server.address)
+        driver.ask("reset", request={"environment": "counter"})
+        assert (
+            "the limit is 4 MiB"
+            in driver.ask("step", request={"json": "x" * (40 << 20)})["message"]
+        )
+        assert driver.ask("step", request={"json": "{}"})["stepCount"] == 1
+
+
+def test_typescript_refuses_an_action_that_json_would_alter(build, server):
+    code = """
+        import { connect } from "envwire";
+        const client = connect(process.argv[1]);
+        const episode = await client.reset({ environment: "counter" });
+        for (const amount of [NaN, [-Infinity], new Set([1]), new Map()]) {
+          await episode.step({ action_type: "add", amount }).catch(({ name }) => console.log(name));
+        }
+        const { done } = await episode.step({ action_type: "finish", amount: null });
+        console.log(done, episode.stepCount);
+        await client.close();
+    """
+    command = 'node --input-type=module --eval "$CODE" "$TARGET"'
+    output = shell(command, build("typescript").driver[-1].parent, CODE=code, TARGET=server.address)
+    assert output.splitlines() == ["CallerError"] * 4 + ["true 1"]
 
 
 def test_java_says_how_to_convert_a_key_that_it_cannot_read(build, require, tmp_path):

@@ -20,8 +20,9 @@ export function tlsFromVariables(): SecureClientSessionOptions | false {
   const [ca, cert, key] = ["CA", "CERT", "KEY"].map((name) => readPem(`ENVWIRE_CLIENT_${name}`));
   const { ENVWIRE_CLIENT_TLS: wanted = "", ENVWIRE_CLIENT_SERVER_NAME: servername } = process.env;
   if (!(ca || cert || key || servername) && /^(|0|false|no)$/i.test(wanted)) return false;
-  if (!cert !== !key)
+  if (!cert !== !key) {
     throw invalid("set both ENVWIRE_CLIENT_CERT and ENVWIRE_CLIENT_KEY, or neither");
+  }
   return { ca, cert, key, ...(servername && { servername }) };
 }
 

@@ -18,7 +18,7 @@ import type { Sessions } from "./sessions.js";
 
 type Action = MessageInitShape<typeof StepRequestSchema>["action"];
 
-export type StepResult = StepResponse & { observation: Observation };
+export type StepResult = StepResponse & { observation: Observation; done: boolean };
 
 export interface ForkOptions extends CallOptions {
   /** The group that the copies join. */
@@ -109,7 +109,7 @@ export class Episode implements AsyncDisposable {
   }
 
   /** Makes independent copies of the episode at its current step. */
-  async fork(count: number, options: ForkOptions = {}): Promise<Episode[]> {
+  async fork(count = 1, options: ForkOptions = {}): Promise<Episode[]> {
     const progress = this.#progress;
     const { sessionId, stepCount: index } = this;
     const request = { sessionId, index, count, group: options.group, requestId: randomUUID() };
@@ -140,16 +140,17 @@ export class Episode implements AsyncDisposable {
       const { sessionId, stepCount: index, totalReward } = this;
       const result = await this.#sessions.link.call("step", { sessionId, index, action }, options);
       const observation = observed(result);
+      const done = result.terminated || result.truncated;
       this.#progress = {
         observation,
         stepCount: index + 1,
         totalReward: totalReward + result.reward,
       };
-      if (result.terminated || result.truncated) {
+      if (done) {
         this.#done = true;
         this.#sessions.drop(sessionId);
       }
-      return Object.assign(result, { observation });
+      return Object.assign(result, { observation, done });
     } finally {
       this.#stepping = false;
     }
@@ -167,8 +168,17 @@ function toJson(action: unknown): string {
     throw invalid("step takes a string or a plain object; typed actions have their own methods");
   }
   try {
-    return JSON.stringify(action);
+    return JSON.stringify(action, refuseLosses);
   } catch (error) {
-    throw invalid(`the action is not JSON: ${error}`);
+    throw invalid(`cannot send the action: ${error}`);
   }
+}
+
+/** These would be written as `{}` or as null, which a tool takes for an argument left out. */
+function refuseLosses(_: string, value: unknown): unknown {
+  const isCollection = value instanceof Map || value instanceof Set;
+  if (isCollection || (typeof value === "number" && !Number.isFinite(value))) {
+    throw new TypeError(`${value} has no JSON form`);
+  }
+  return value;
 }

@@ -30,6 +30,7 @@ export type ResultOf<K extends Kind> = Results[K];
 
 interface Call {
   id: bigint;
+  kind: Kind;
   item: Uint8Array;
   /** Whether the caller has stopped waiting. */
   over: boolean;
@@ -60,7 +61,7 @@ export class Link {
     return new Promise<ResultOf<K>>((resolve, reject) => {
       signal?.throwIfAborted();
       const id = ++this.#lastId;
-      const call: Call = { id, item: serialise(id, kind, request), over: false };
+      const call: Call = { id, kind, item: serialise(id, kind, request), over: false };
       const finish = () => {
         call.over = true;
         clearTimeout(timer);
@@ -72,7 +73,7 @@ export class Link {
         reject(error);
       };
       const onAbort = () => fail(signal?.reason);
-      const timer = setTimeout(() => fail(this.#overdue(kind, call)), this.#settings.timeoutMs);
+      const timer = setTimeout(() => fail(this.#overdue(call)), this.#settings.timeoutMs);
       signal?.addEventListener("abort", onAbort);
       this.#persist(call).then((reply) => {
         if (reply && call.over) this.#settings.unclaimed(reply);
@@ -107,7 +108,7 @@ export class Link {
         }
         if (!this.#worthResending(call.lastFailure, refusals)) throw call.lastFailure;
         await sleep(backoff(refusals.resends++));
-      } else if (!outcome.result.case) {
+      } else if (outcome.result.case !== call.kind) {
         throw new InfrastructureError(Reason.UNSPECIFIED, "the server's reply has no result");
       } else {
         return outcome;
@@ -143,7 +144,7 @@ export class Link {
     return stream;
   }
 
-  #overdue(kind: Kind, { lastFailure }: Call): EnvwireError {
+  #overdue({ kind, lastFailure }: Call): EnvwireError {
     const cause = lastFailure ? `; the last failure was: ${lastFailure.message}` : "";
     const problem = `no reply to ${kind} in ${this.#settings.timeoutMs} ms${cause}`;
     return new InfrastructureError(Reason.DEADLINE_EXCEEDED, problem, true);

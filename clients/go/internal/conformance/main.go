@@ -172,12 +172,12 @@ func describeError(err error) object {
 		return object{"cancelled": true}
 	}
 	failure, typed := errors.AsType[*envwire.Error](err)
-	if !typed {
+	if !typed || errors.Is(err, envwire.ErrCaller) == errors.Is(err, envwire.ErrInfrastructure) {
 		log.Fatal(err)
 	}
 	return object{
 		"error": strings.TrimPrefix(failure.Reason.String(), "REASON_"), "message": failure.Message,
-		"caller": failure.CallerMistake(), "retryable": failure.Retryable, "nextIndex": failure.NextIndex,
+		"caller": errors.Is(err, envwire.ErrCaller), "retryable": failure.Retryable, "nextIndex": failure.NextIndex,
 	}
 }
 

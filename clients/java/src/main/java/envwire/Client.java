@@ -47,13 +47,9 @@ public final class Client implements AutoCloseable {
           chosen.credentials == null
               ? Credentials.channelFromVariables(chosen.target)
               : Credentials.channel(chosen.target, chosen.credentials);
-      connection =
-          builder
-              // Pings keep a connection open through a long generation, and find a server that is
-              // gone.
-              .keepAliveTime(30, TimeUnit.SECONDS)
-              .keepAliveTimeout(20, TimeUnit.SECONDS)
-              .build();
+      // Pings keep a connection open through a long generation, and find a server that is gone.
+      builder.keepAliveTime(30, TimeUnit.SECONDS).keepAliveTimeout(20, TimeUnit.SECONDS);
+      connection = builder.build();
     } catch (IllegalArgumentException problem) {
       throw EnvwireException.invalid(
           "cannot connect to \"" + chosen.target + "\": " + problem.getMessage());
@@ -122,7 +118,10 @@ public final class Client implements AutoCloseable {
     private Duration connectTimeout = Duration.ofSeconds(15);
 
     private Builder(String target) {
-      this.target = Objects.requireNonNull(target, "target");
+      if (Objects.requireNonNull(target, "target").matches("|https?://.*")) {
+        throw EnvwireException.invalid("the target is \"" + target + "\"; give host:port");
+      }
+      this.target = target;
     }
 
     /** The bearer token, which is {@code $ENVWIRE_TOKEN} by default. Empty means none. */

@@ -90,8 +90,8 @@ final class Link {
       unclaimed.accept(reply);
     } else if (reply.hasError()) {
       call.onRefused(EnvwireException.of(reply.getError()));
-    } else if (reply.getResultCase() == StreamResponse.Item.ResultCase.RESULT_NOT_SET) {
-      // Read as a step, it would be a reward of 0.
+    } else if (reply.getResultCase().getNumber() != call.item.getRequestCase().getNumber()) {
+      // A result has its request's field number. Any other would read as a reward of 0.
       String problem = "the server's reply has no result";
       call.fail(EnvwireException.of(Reason.REASON_UNSPECIFIED, problem, false));
     } else {
