@@ -44,5 +44,5 @@ def _sessions_named(field: str | None, request: Any) -> Iterable[str]:
         case "replay":
             return (request.reset.previous_session_id,)
         case "keep_alive":
-            return iter(request.session_ids)
+            return list(request.session_ids)
     return (getattr(request, "session_id", ""),)
