@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from envwire_envs.git.blueprints import Blueprint
-from envwire_envs.git.mirroring import mirror
+from envwire_envs.git.forking import copy_changes
 from envwire_envs.git.restoring import Stamps, restore, shows_every_write
 from envwire_envs.git.templates import Template, build_template
 from envwire_envs.sandbox import remove_folder
@@ -99,7 +99,7 @@ class Depot:
         copy = self.check_out(original.blueprint)
         try:
             untouched = original.stamps if self._trusts_stamps else {}
-            mirror(str(original.folder), str(copy.folder), untouched, self.owner)
+            copy_changes(str(original.folder), str(copy.folder), untouched, self.owner)
         except BaseException:
             self.check_in(copy)
             raise

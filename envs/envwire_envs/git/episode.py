@@ -13,9 +13,9 @@ from envwire_envs.git.blueprints import Blueprint
 from envwire_envs.git.catalogue import Catalogue, Repository, UnknownRepository
 from envwire_envs.git.command_line import check_text, split_command
 from envwire_envs.git.depot import Depot, Workspace
-from envwire_envs.git.files import SHOWN_ROOT, WorkspaceFiles, blame
+from envwire_envs.git.files import MAX_FILE_BYTES, SHOWN_ROOT, WorkspaceFiles, blame
+from envwire_envs.git.forking import Uncopyable
 from envwire_envs.git.inspection import Inspector, Unsolved
-from envwire_envs.git.mirroring import Uncopyable
 from envwire_envs.git.problems import Problem
 from envwire_envs.git.reports import report, report_listings
 from envwire_envs.git.restoring import copy_tree
@@ -24,7 +24,6 @@ from envwire_envs.git.terminal import Terminal, Tooling
 from envwire_envs.sandbox import remove_folder
 from envwire_envs.tools import Action, tool
 
-MAX_FILE_BYTES = 256 << 10
 MAX_CLONES = 16
 
 _OVER_QUOTA = "The workspace is over its disk limit, and takes no writes until you remove files."

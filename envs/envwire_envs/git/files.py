@@ -17,6 +17,8 @@ SHOWN_ROOT = "/workspace"
 """What observations call the workspace, so that they are the same in every session."""
 
 MAX_PATH_LENGTH = 1024
+MAX_FILE_BYTES = 256 << 10
+"""The most that an agent can read or write in one step."""
 
 _POLICY_ERRORS = {
     errno.EACCES,

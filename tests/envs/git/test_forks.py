@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from envwire_envs.git.mirroring import Uncopyable, mirror
+from envwire_envs.git.forking import Uncopyable, copy_changes
 from examples import git_policy
 from tests.envs.git.repositories import act, git, shell, submit, workspace
 
@@ -118,4 +118,4 @@ def test_what_cannot_be_copied_is_refused(tmp_path, spoil):
     target.mkdir()
     spoil(source / "odd")
     with pytest.raises(Uncopyable):
-        mirror(str(source), str(target), {}, (os.getuid(), os.getgid()))
+        copy_changes(str(source), str(target), {}, (os.getuid(), os.getgid()))

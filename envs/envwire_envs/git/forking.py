@@ -20,18 +20,18 @@ class Uncopyable(Exception):
     """A copy of this workspace would not behave as it does."""
 
 
-def mirror(source: str, target: str, untouched: Stamps, owner: tuple[int, int]) -> None:
+def copy_changes(source: str, target: str, untouched: Stamps, owner: tuple[int, int]) -> None:
     """`untouched` vouches for the files of `source` that are still as those of `target`."""
     with turns:
         try:
-            _Mirror(source, target, untouched, owner).folder("")
+            _Copier(source, target, untouched, owner).folder("")
         except OSError as error:
             if error.errno in (errno.ENAMETOOLONG, errno.EACCES):
                 raise Uncopyable(error.strerror) from None
             raise
 
 
-class _Mirror:
+class _Copier:
     def __init__(self, source: str, target: str, untouched: Stamps, owner: tuple[int, int]) -> None:
         self._source = source
         self._target = target
