@@ -1,8 +1,8 @@
 """A user's own tasks, from a JSON or JSON Lines file."""
 
 import re
-import shlex
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
 
@@ -10,16 +10,19 @@ import msgspec
 
 from envwire_envs.contract import Task
 from envwire_envs.failures import DataError
+from envwire_envs.git.blueprints import full_refs
+from envwire_envs.git.command_line import split_check
 from envwire_envs.json_files import read_json_records
 
 DEFAULT_MAX_STEPS = 50
 MAX_TASKS = 100_000
+MAX_ENTRY_LENGTH = 64 << 10
 
-_MAX_ENTRY = 64 << 10
 _BAD_REF_NAME = re.compile(r"[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-./]|/\.|[./]$|\.lock(/|$)|^$")
+# Git gives up on a whole batch of revisions if one names a missing reflog entry or file.
+_BAD_REVISION = re.compile(r"[\s\x00:]|@\{")
 
 _Name = Annotated[str, msgspec.Meta(min_length=1, max_length=256)]
-_Revision = Annotated[str, msgspec.Meta(pattern=r"^[^\s\x00]{1,256}\Z")]
 
 
 class Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
@@ -27,11 +30,11 @@ class Entry(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, froz
 
     id: _Name
     repo: _Name
-    commit: _Revision | None = None
-    refs: dict[str, _Revision] | None = None
+    commit: _Name | None = None
+    refs: dict[str, _Name] | None = None
     branch: str | None = None
     instructions: str | None = None
-    solution: _Revision | None = None
+    solution: _Name | None = None
     check: str | None = None
     max_steps: Annotated[int, msgspec.Meta(ge=1, le=1000)] | None = None
     difficulty: str | None = None
@@ -62,7 +65,7 @@ def read_entries(
 ) -> Iterator[tuple[str, Entry]]:
     """Yield each entry after its place in the file. `taken` gains their ids."""
     count = 0
-    for count, (place, record) in enumerate(read_json_records(path, _MAX_ENTRY), start=1):
+    for count, (place, record) in enumerate(read_json_records(path, MAX_ENTRY_LENGTH), start=1):
         if isinstance(record, dict) and isinstance(record.get("id"), str):
             place += f', task "{record["id"]:.80}"'
         try:
@@ -85,16 +88,34 @@ def read_entries(
 def _check(entry: Entry, can_run: Callable[[str], bool]) -> None:
     if bool(entry.commit) == bool(entry.refs):
         raise ValueError("give either `commit` or `refs`")
+    for field in ("commit", "refs", "solution"):
+        value = getattr(entry, field)
+        for revision in value.values() if isinstance(value, dict) else [value or ""]:
+            if _BAD_REVISION.search(revision):
+                raise ValueError(f'"{revision:.80}" at `{field}` is no commit id, branch or tag')
+    _check_names(entry)
+    if entry.check is not None:
+        try:
+            program, *_ = split_check(entry.check)
+        except ValueError as error:
+            raise ValueError(f"`check`: {error}") from None
+        # Found only at grading, a missing program would pass for the agent's failure.
+        in_repository = "/" in program and not program.startswith("/")
+        if not (in_repository or can_run(program)):
+            raise ValueError(
+                f'`check` runs "{program:.80}", which the sandbox cannot; put it in /usr'
+            )
+
+
+def _check_names(entry: Entry) -> None:
     for name in [*(entry.refs or ()), *filter(None, [entry.branch])]:
         if _BAD_REF_NAME.search(name) or name == "HEAD":
             raise ValueError(f'"{name:.80}" is not a name that git allows')
     if entry.refs and entry.checked_out("") not in entry.branches():
         raise ValueError("give `branch`, the plain name in `refs` to check out")
-    if entry.check is not None:
-        program, *_ = shlex.split(entry.check) or [""]
-        # Found only at grading, a missing program would pass for the agent's failure.
-        in_repository = "/" in program and not program.startswith("/")
-        if "\0" in entry.check or not (in_repository or can_run(program)):
-            raise ValueError(
-                f'`check` runs "{program:.80}", which the sandbox cannot; put it in /usr'
-            )
+    if entry.checked_out("").startswith("refs/"):
+        raise ValueError("`branch` is a plain name, without refs/heads/")
+    folders = sorted(f"{name}/" for name, _ in full_refs(entry.refs or {}))
+    for first, second in pairwise(folders):
+        if second.startswith(first):
+            raise ValueError(f"git cannot have both {first[:-1]:.80} and {second[:-1]:.80}")

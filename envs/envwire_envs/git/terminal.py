@@ -96,7 +96,7 @@ class Terminal:
         minute: int = 0,
         stdin: bytes = b"",
         variables: Mapping[str, str] | None = None,
-        output_bytes: int = MAX_OUTPUT_BYTES,
+        output_bytes: int | None = None,
     ) -> Result:
         """Run a command, with the clock that git sees set to `minute` of the episode."""
         now = _FIRST_DATE + 60 * minute
@@ -111,7 +111,9 @@ class Terminal:
             # What "2 days ago" is counted from, in output and in arguments.
             "GIT_TEST_DATE_NOW": str(now),
         }
-        limits = replace(self._tooling.limits, output_bytes=output_bytes)
+        limits = self._tooling.limits
+        if output_bytes:
+            limits = replace(limits, output_bytes=output_bytes)
         if self.over_quota:
             # Nothing more can be written, but there is time to delete.
             limits = replace(limits, file_bytes=0, disk_bytes=2 * limits.disk_bytes)

@@ -4,13 +4,9 @@ import shlex
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from envwire.v1.git_pb2 import GitAction
-from envwire_envs import PolicyMistake
 from envwire_envs.git import Git
-from envwire_envs.git.command_line import split_command
 from envwire_envs.git.terminal import LIMITS, MAX_OUTPUT_BYTES
 from tests.envs.git.repositories import act, git, shell, submit, workspace
 
@@ -66,32 +62,6 @@ def test_quoted_words_stay_together_and_never_reach_a_shell(episode):
     assert git(episode, "log -1 --format=%s")["output"] == f"-n {subject}\\n\n"
 
 
-@pytest.mark.parametrize(
-    ("command", "text"),
-    [
-        ("add . && git commit", '"&&" cannot be used'),
-        ("log | head", '"|" cannot be used'),
-        ("add .; git commit", '";" cannot be used'),
-        ("diff > patch", '">" cannot be used'),
-        ("add .\ngit commit", "a second line"),
-        ("commit -m 'open", "no closing quotation"),
-        ("git ", "empty"),
-        ("log \0", "NUL"),
-        ("log " + "x" * 40_000, "longer than"),
-    ],
-    ids=lambda value: repr(value[:20]),
-)
-def test_a_command_that_needs_a_shell_is_explained(command, text):
-    with pytest.raises(PolicyMistake) as caught:
-        split_command(command)
-    assert text in str(caught.value)
-
-
-@given(st.lists(st.text(st.sampled_from("a '\"\\;|&>$(\né")), max_size=4))
-def test_any_quoted_arguments_come_through_unchanged(arguments):
-    assert split_command(shlex.join(["git", "log", *arguments])) == ["log", *arguments]
-
-
 def test_editors_and_prompts_never_hang(episode):
     act(episode, "write_file", path="app/a.txt", content="two\n")
     assert git(episode, "add -p")["success"]
@@ -122,6 +92,12 @@ def test_a_hang_is_stopped_and_the_session_goes_on(serve, connect):
     episode = client.reset("git", task="backport")
     assert "stopped at its" in shell(episode, "sleep 20")["message"]
     assert git(episode, "status")["success"]
+
+
+def test_the_output_limit_can_be_chosen(serve, connect):
+    client = connect(serve({"git": Git(limits=replace(LIMITS, output_bytes=3))}))
+    result = git(client.reset("git"), "version")
+    assert (result["output"], result["output_cut"]) == ("git", True)
 
 
 def test_a_workspace_over_its_limit_takes_no_writes_until_it_is_cleaned(serve, connect):
