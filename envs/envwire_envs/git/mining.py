@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from envwire_envs.failures import DataError, Unavailable
+from envwire_envs.git.files import MAX_FILE_BYTES
 from envwire_envs.git.sources import find_git_dir, repository_name, why_unusable
 from envwire_envs.git.task_file import Entry
 from envwire_envs.git.trusted import TrustedRepository, config_variables
@@ -15,7 +16,6 @@ from envwire_envs.git.trusted import TrustedRepository, config_variables
 MAX_CONFLICTED_FILES = 10
 
 _OLDEST_GIT = (2, 38)
-_MAX_FILE_BYTES = 256 << 10
 _SUBMODULE_MODE = "160000"
 _MARKER = re.compile(r"^(<{7}|>{7}) ", re.MULTILINE)
 _INSTRUCTIONS = (
@@ -112,7 +112,7 @@ def open_miner(path: Path) -> Iterator[Miner]:
     path = path.resolve()
     if not (git_dir := find_git_dir(path)):
         raise DataError(f"{path}: not a git repository")
-    if flaw := why_unusable(git_dir):
+    if flaw := why_unusable(path, git_dir):
         raise DataError(f"{path}: {flaw}")
     repository = TrustedRepository(git_dir)
     try:
@@ -126,8 +126,8 @@ def open_miner(path: Path) -> Iterator[Miner]:
 
 
 def _is_text(text: str) -> bool:
-    # GitPython decodes what is not UTF-8 to surrogates.
-    return len(text) <= _MAX_FILE_BYTES and not re.search("[\0\ud800-\udfff]", text)
+    # GitPython decodes what is not UTF-8 to surrogates, and drops the last newline.
+    return not re.search("[\0\ud800-\udfff]", text) and len(text.encode()) < MAX_FILE_BYTES
 
 
 def _difficulty(versions: list[list[str]]) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import shlex
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import msgspec
 
 from envwire_envs.failures import DataError
 from envwire_envs.git.catalogue import Catalogue, Repository, UnknownRepository
+from envwire_envs.git.command_line import split_check
 from envwire_envs.git.inspection import Inspector, require
 from envwire_envs.git.problems import Problem
 from envwire_envs.git.sources import Folder
@@ -51,18 +51,20 @@ class OwnTasks:
         for place, entry in self._entries.values():
             by_repository.setdefault(entry.repo, []).append((place, entry))
         local = Catalogue([folder] if folder else [])
-        commits = []
+        found = []
         for name, entries in by_repository.items():
             try:
-                commits.append(self._set_up(local.find(name), entries))
+                repository = local.find(name)
+                found.append((repository.listing.default_branch, self._set_up(repository, entries)))
             except UnknownRepository as error:
                 if not has_gitea:
                     raise DataError(f"{entries[0][0]}: {error} in --git-repos") from None
                 if not all(_FULL_ID.fullmatch(r) for _, e in entries for r in e.revisions()):
                     _log.warning("tasks in %s have no full commit ids, so they may change", name)
 
-        content = [[entry for _, entry in self._entries.values()], commits]
-        self.digest = blake2b(msgspec.json.encode(content), digest_size=8).hexdigest()
+        content = [[entry for _, entry in self._entries.values()], found]
+        encoded = msgspec.json.encode(content, order="deterministic")
+        self.digest = blake2b(encoded, digest_size=8).hexdigest()
 
     def problem(self, task_id: str) -> Problem:
         if task_id not in self._problems:
@@ -112,7 +114,7 @@ def _make_problem(
             merged = all(history.reaches("HEAD", parent) for parent in solution.merged)
             require(merged, "HEAD lacks the history of one side of the merge")
         if entry.check:
-            require(inspector.passes(shlex.split(entry.check)), "the task's check failed")
+            require(inspector.passes(split_check(entry.check)), "the task's check failed")
 
     return Problem(
         entry.task().description,
@@ -133,10 +135,9 @@ class _Solution:
 def _read_solution(local: TrustedRepository, solution: str, starts: list[str]) -> _Solution:
     if not local.run("rev-list", "--max-count=1", solution, "--not", *starts):
         raise ValueError("the task's own refs reach the `solution`, so the agent could read it")
-    tree, *start_trees = local.run(
-        "rev-parse", *(f"{c}^{{tree}}" for c in (solution, *starts))
-    ).split()
+    trees = (f"{commit}^{{tree}}" for commit in (solution, *starts))
+    tree, *others = local.run("rev-parse", *trees, f"{solution}^@").split()
+    start_trees, parents = others[: len(starts)], others[len(starts) :]
     if tree in start_trees:
         raise ValueError("the `solution` has the same files as a commit that the task starts with")
-    parents = local.run("rev-parse", f"{solution}^@").split()
     return _Solution(tree, [each for each in parents if each in starts] if len(parents) > 1 else [])

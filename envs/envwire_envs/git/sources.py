@@ -1,6 +1,7 @@
 """Where repositories come from, and the local folder as one such source."""
 
 import logging
+import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -14,8 +15,8 @@ from envwire_envs.git.trusted import TrustedRepository, common_dir
 MAX_REPOSITORIES = 10_000
 
 _UNUSABLE = {
-    r"^\s*objectformat\s*=\s*sha256": "it uses SHA-256",
-    r"^\s*(promisor\s*=\s*true|partialclone\s*=)": "it was cloned with --filter",
+    r"^[ \t]*objectformat\s*=\s*sha256": "it uses SHA-256",
+    r"^[ \t]*(promisor\s*=\s*true|partialclone\s*=)": "it was cloned with --filter",
 }
 
 _log = logging.getLogger(__name__)
@@ -49,9 +50,13 @@ class Folder:
             candidates = [path] if find_git_dir(path) else sorted(path.iterdir())
             git_dirs = {each: git_dir for each in candidates if (git_dir := find_git_dir(each))}
             for each, git_dir in list(git_dirs.items()):
-                if flaw := why_unusable(git_dir):
-                    _log.warning("%s is left out: %s", each, flaw)
+                if flaw := why_unusable(each, git_dir):
+                    _log.warning("%r is left out: %s", str(each), flaw)
                     del git_dirs[each]
+            self._git_dirs = {
+                Listing(repository_name(each), each.name, "", _default_branch(git_dir)): git_dir
+                for each, git_dir in git_dirs.items()
+            }
         except OSError as error:
             raise DataError(f"{error.filename}: {error.strerror}") from None
         if not 0 < len(git_dirs) <= MAX_REPOSITORIES:
@@ -59,10 +64,6 @@ class Folder:
                 f"{path}: holds {len(git_dirs)} usable repositories; give a folder with 1 to"
                 f" {MAX_REPOSITORIES:,} directly inside it"
             )
-        self._git_dirs = {
-            Listing(repository_name(each), each.name, "", _default_branch(git_dir)): git_dir
-            for each, git_dir in git_dirs.items()
-        }
 
     def listings(self) -> Sequence[Listing]:
         return list(self._git_dirs)
@@ -77,14 +78,16 @@ class Folder:
 def find_git_dir(path: Path) -> Path | None:
     link = path / ".git"
     if link.is_file():
-        path = path / link.read_text().removeprefix("gitdir:").strip()
+        path = path / os.fsdecode(link.read_bytes()).removeprefix("gitdir:").strip()
     elif link.is_dir():
         path = link
     has_objects = (path / "objects").is_dir() or (path / "commondir").is_file()
     return path if has_objects and (path / "HEAD").is_file() else None
 
 
-def why_unusable(git_dir: Path) -> str | None:
+def why_unusable(path: Path, git_dir: Path) -> str | None:
+    if re.search("[\ud800-\udfff]", repository_name(path) + _default_branch(git_dir)):
+        return "its name, or its branch's, is not UTF-8"
     config = common_dir(git_dir) / "config"
     text = config.read_text(errors="replace") if config.exists() else ""
     return next(
@@ -97,5 +100,6 @@ def repository_name(path: Path) -> str:
 
 
 def _default_branch(git_dir: Path) -> str:
-    _, attached, branch = (git_dir / "HEAD").read_text().strip().partition("ref: refs/heads/")
+    head = os.fsdecode((git_dir / "HEAD").read_bytes())
+    _, attached, branch = head.strip().partition("ref: refs/heads/")
     return branch if attached else "main"

@@ -1,6 +1,8 @@
 """A user's own tasks, written by hand or mined from a history."""
 
 import json
+import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -46,6 +48,11 @@ def test_a_task_has_exactly_the_refs_that_it_names(client):
         ({"commit": "a b"}, "at `commit`"),
         ({"commit": None, "refs": {"a..b": "old"}}, "not a name that git allows"),
         ({"commit": None, "refs": {"a": "old", "b": "old"}}, "give `branch`"),
+        ({"commit": "master@{99}"}, "at `commit` is no commit id"),
+        ({"commit": None, "refs": {"a": "old", "refs/heads/a/b": "old"}}, "cannot have both"),
+        ({"branch": "refs/heads/a"}, "`branch` is a plain name"),
+        ({"check": "git log | grep fix"}, '`check`: there is no shell, so "[|]" cannot'),
+        ({"check": " "}, "`check`: it is empty"),
         ({"soluton": "master"}, "unknown field `soluton`"),
         ({"max_steps": 0}, "at `max_steps`"),
         ({"check": "no-such-program x"}, '`check` runs "no-such-program"'),
@@ -75,6 +82,23 @@ def test_the_version_follows_the_commits_and_a_running_server_keeps_its_own(
     assert git(before.reset("git", task="t"), "rev-parse HEAD")["output"].strip() == first
 
 
+def test_the_version_follows_the_default_branch_and_not_the_order_of_refs(tmp_path):
+    repository = Repository(tmp_path / "app")
+    commit = repository.commit({"a": "1"})
+
+    def version(*names):
+        plain = {"id": "plain", "repo": "app", "commit": commit}
+        named = {"id": "named", "repo": "app", "refs": dict.fromkeys(names, commit), "branch": "a"}
+        tasks = write_tasks(tmp_path / "tasks.jsonl", plain, named)
+        with closing(Git(tasks, repos=repository.path)) as environment:
+            return environment.version
+
+    before = version("a", "b")
+    assert version("b", "a") == before
+    repository.git("branch", "--move", "trunk")
+    assert version("a", "b") != before
+
+
 def test_a_shallow_clone_can_be_served(library, tmp_path, serve, connect):
     library.app.git("clone", "--depth=1", f"file://{library.app.path}", tmp_path / "shallow")
     episode = connect(serve({"git": Git(repos=tmp_path)})).reset("git")
@@ -101,6 +125,7 @@ def test_mined_merges_are_graded_against_what_was_committed(tmp_path, serve, con
     merge("evil", {"evil": "1"}, {"evil": "2"}, {"evil": "3", "unrelated": "4"})
     merge("sided", {"sided": "1"}, {"sided": "2"}, {"sided": "1"})
     merge("binary", {"binary": b"\0a"}, {"binary": b"\0b"}, {"binary": b"\0c"})
+    merge("wide", {"wide": "1"}, {"wide": "2"}, {"wide": "é" * 200_000})
     merge("marked", {"marked": "1\n"}, {"marked": "2\n"}, {})
     repository.commit({".gitattributes": "news merge=union\n"})
     merge("news", {"news": "base\n1\n"}, {"news": "base\n2\n"}, {})
@@ -108,8 +133,8 @@ def test_mined_merges_are_graded_against_what_was_committed(tmp_path, serve, con
 
     tasks = tmp_path / "tasks.jsonl"
     result = run("git", "mine", repository.path, "-o", tasks)
-    assert result.stdout.startswith("Merges: 7\n  2 had no conflict\n")
-    assert result.stdout.count("\n  1 ") == 4
+    assert result.stdout.startswith("Merges: 8\n  2 had no conflict\n  2 conflicted in a sub")
+    assert result.stdout.count("\n  1 ") == 3
     assert repository.git("count-objects") == objects
     (entry,) = map(json.loads, tasks.read_text().splitlines())
     assert (entry["solution"], entry["difficulty"]) == (wanted, "medium")
@@ -148,8 +173,9 @@ def test_repositories_that_cannot_work_or_could_hold_the_answer_are_withheld(
     library.app.git("clone", "--depth=1", origin, tmp_path / "snapshot")
     library.app.git("clone", "--filter=blob:none", origin, tmp_path / "partial")
     library.app.git("init", "--object-format=sha256", tmp_path / "modern")
+    Repository(tmp_path / os.fsdecode(b"caf\xe9"))
     tasks = write_tasks(tmp_path / "tasks", {"id": "t", "repo": "app", "commit": library.base})
     episode = connect(serve({"git": Git(tasks, repos=tmp_path)})).reset("git", task="t")
     assert act(episode, "list_repos")["output"] == "app\nsnapshot"
-    assert caplog.text.count("is left out") == 2
+    assert caplog.text.count("is left out") == 3
     assert "off limits" in act(episode, "clone_repo", repo_name="snapshot")["error"]

@@ -1,5 +1,6 @@
 """`envwire git`: making tasks for the git environment."""
 
+import shlex
 from collections import Counter
 from pathlib import Path
 
@@ -53,4 +54,5 @@ def mine(repo: Path, output: Path) -> None:
             raise DataError(f"{repo}: no merge makes a task, so {output} was not written")
     mix = ", ".join(f"{count:,} {difficulty}" for difficulty, count in kept.most_common())
     click.echo(f"Tasks: {kept.total():,} ({mix})")
-    click.echo(f"Serve them with: envwire serve --git-repos {repo} --git-tasks {output}")
+    flags = shlex.join(["--git-repos", str(repo), "--git-tasks", str(output)])
+    click.echo(f"Serve them with: envwire serve {flags}")
