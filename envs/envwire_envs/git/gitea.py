@@ -2,15 +2,19 @@
 
 import base64
 import logging
+import re
 import threading
 import time
 from collections import OrderedDict
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
+
+import msgspec
 
 from envwire_envs.failures import DataError, Unavailable
 from envwire_envs.git.sources import MAX_REPOSITORIES, Listing
@@ -21,6 +25,7 @@ FRESH_SECONDS = 60
 MAX_MIRRORS = 64
 
 _PAGE_SIZE = 50
+_FIRST_ANSWER_SECONDS = 30
 _CALL_SECONDS = 10
 _FETCH_SECONDS = 240
 _PROBE_INTERVAL = 0.5
@@ -30,14 +35,10 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Gitea:
-    """How to reach a Gitea. `credentials` is a token, or `user:password`.
-
-    Until it has first answered, a call that needs it waits up to `patience` seconds.
-    """
+    """How to reach a Gitea. `credentials` is a token, or `user:password`."""
 
     url: str
     credentials: str = field(default="", repr=False)
-    patience: float = 30
 
     def __post_init__(self) -> None:
         try:
@@ -45,16 +46,22 @@ class Gitea:
             usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
             usable = False
-        if not usable or "@" in parts.netloc or parts.query:
+        if not usable or "@" in parts.netloc or re.search(r"[?#\s]", self.url):
             raise DataError(
                 "the Gitea URL must be like http://HOST:PORT, with no credentials in it"
             )
-        if not self.credentials.isprintable():
+        if not (self.credentials.isprintable() and _authorization(self.credentials).isascii()):
             raise DataError("the Gitea credentials must be one line: a token, or user:password")
 
 
 class CredentialsRefused(Unavailable):
     pass
+
+
+class _Found(msgspec.Struct):
+    """The part of Gitea's reply to a search that we read."""
+
+    data: list[Listing]
 
 
 @dataclass
@@ -76,7 +83,7 @@ class GiteaSource:
         self._mirrors: OrderedDict[str, _Mirror] = OrderedDict()
         self._listing_lock = threading.Lock()
         self._listings: tuple[float, list[Listing]] | None = None
-        self._patience = gitea.patience
+        self._patience = _FIRST_ANSWER_SECONDS
         self._ready = threading.Event()
         self._closed = threading.Event()
         try:
@@ -135,12 +142,15 @@ class GiteaSource:
         listings: dict[str, Listing] = {}
         page = 1
         # Gitea silently caps a page's size, so only an empty page shows the end.
-        while len(listings) < MAX_REPOSITORIES and (found := self._search(page, _PAGE_SIZE)):
+        while len(listings) <= MAX_REPOSITORIES and (found := self._search(page, _PAGE_SIZE)):
             if all(listing.full_name in listings for listing in found):
                 break
             listings |= {listing.full_name: listing for listing in found}
             page += 1
-        return sorted(listings.values(), key=lambda listing: listing.full_name)
+        if len(listings) > MAX_REPOSITORIES:
+            _log.warning("only Gitea's oldest %d repositories are served", MAX_REPOSITORIES)
+        oldest = islice(listings.values(), MAX_REPOSITORIES)
+        return sorted(oldest, key=lambda listing: listing.full_name)
 
     def _search(
         self, page: int, limit: int, connect_seconds: float = _CALL_SECONDS
@@ -162,21 +172,23 @@ class GiteaSource:
                     " give a password, or a token with the read:repository scope"
                 )
             response.raise_for_status()
-            found = [
-                Listing(r["name"], r["full_name"], r["description"], r["default_branch"] or "main")
-                for r in response.json()["data"]
-            ]
+            found = msgspec.json.decode(response.content, type=_Found).data
         except CredentialsRefused:
             self._ready.clear()
             raise
-        except (requests.RequestException, KeyError, TypeError) as error:
+        except (
+            requests.RequestException,
+            msgspec.DecodeError,
+            ValueError,
+            RecursionError,
+        ) as error:
             self._ready.clear()
             status = getattr(getattr(error, "response", None), "status_code", None)
             cause = f"HTTP {status}" if status else type(error).__name__
             raise Unavailable(f"Gitea at {self._url} is not ready ({cause})") from None
         self._patience = 0
         self._ready.set()
-        return found
+        return [replace(each, default_branch=each.default_branch or "main") for each in found]
 
     def _authorize(self, request: Any) -> Any:
         if self._authorization:

@@ -2,13 +2,16 @@
 
 import os
 import shutil
-import socket
 import subprocess
-from urllib.parse import quote
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import requests
 
 from tests.expect import eventually
+from tests.ports import free_ports
 
 USER, PASSWORD = "keeper", "pass:word-1234"
 NOBODY = 65534
@@ -31,8 +34,7 @@ ENABLED = false
 
 class GiteaServer:
     def __init__(self, program, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        (port,) = free_ports(1)
         self.url = f"http://127.0.0.1:{port}"
         self._program = program
         self._process = None
@@ -82,3 +84,25 @@ class GiteaServer:
 
     def _run(self, *arguments):
         return subprocess.check_output([self._program, *arguments], text=True, **self._options)
+
+
+@contextmanager
+def answering(reply):
+    """Yield the URL of a stand-in, for replies that a real Gitea cannot be made to give."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            body = reply(dict(parse_qsl(urlsplit(self.path).query)))
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
