@@ -105,7 +105,8 @@ class JsonRecords:
     def _read_more(self, item: str) -> bool:
         """Double what is held, so that parsing a long record again and again stays linear."""
         self._check_length(len(self._text), item)
-        more = self._file.read(max(_CHUNK, len(self._text) - self._position))
+        held = len(self._text) - self._position
+        more = self._file.read(max(_CHUNK, min(held, self._max_record + 1 - held)))
         if more:
             self._text, self._position = self._text[self._position :] + more, 0
         return bool(more)

@@ -26,17 +26,16 @@ def resolve(reference: str) -> Any:
         raise DataError(f'"{reference}" names no class; write module:Class or file.py:Class')
     with blamed(f"importing {place}"):
         module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
-    try:
-        return reduce(getattr, name.split("."), module)
-    except AttributeError:
-        classes = [
-            key
-            for key, value in vars(module).items()
-            if inspect.isclass(value) and value.__module__ == module.__name__
-        ]
-        hint = f"; it defines {', '.join(classes[:_MAX_NAMED_CLASSES])}" if classes else ""
-        where = getattr(module, "__file__", None) or place
-        raise DataError(f"{where} has no {name}{hint}") from None
+        # A package may import its parts only when they are asked for.
+        with suppress(AttributeError):
+            return reduce(getattr, name.split("."), module)
+    classes = [
+        key
+        for key, value in vars(module).items()
+        if inspect.isclass(value) and value.__module__ == module.__name__
+    ]
+    hint = f"; it defines {', '.join(classes[:_MAX_NAMED_CLASSES])}" if classes else ""
+    raise DataError(f"{vars(module).get('__file__') or place} has no {name}{hint}")
 
 
 def source_digest(*objects: Any) -> str:

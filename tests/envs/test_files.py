@@ -1,6 +1,7 @@
 import gzip
 import json
 import os
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from envwire_envs import DataError, json_files
 from envwire_envs.json_files import read_json_records
 from envwire_envs.text_files import open_text, replace_file
+from tests.envs.damage import damaged
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +107,23 @@ def test_records_come_back_whatever_the_layout_and_wherever_a_read_ends(write, r
 def test_damaged_json_is_named_with_its_place(write, content, message):
     with pytest.raises(DataError, match=message):
         list(read_json_records(write(content), 100))
+
+
+RECORDS = '[{"a": [1, 2.5e3, null, "caf\xe9 \\u20ac"]},\n{"b": {}}]\n{"c": true}\n'
+SAVED = [RECORDS.encode(), RECORDS.encode("utf-16"), gzip.compress(RECORDS.encode(), mtime=0)]
+
+
+@given(st.binary() | st.sampled_from(SAVED).flatmap(damaged), st.integers(1, 40))
+def test_any_bytes_give_the_same_records_or_a_data_error_wherever_a_read_ends(
+    write, content, chunk
+):
+    def objects():
+        with suppress(DataError):
+            records = read_json_records(write(content), 100)
+            return [record for _, record in records if isinstance(record, dict)]
+        return None
+
+    whole = objects()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_files, "_CHUNK", chunk)
+        assert objects() == whole
