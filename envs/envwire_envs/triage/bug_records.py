@@ -1,12 +1,12 @@
 """Bugs as a bug file stores them."""
 
-import unicodedata
 from typing import Any
 
 import msgspec
 
 from envwire_envs.failures import DataError
 from envwire_envs.triage.bugs import PRIORITIES, Answer, Bug
+from envwire_envs.triage.trackers.wording import tidy
 
 MAX_BUG_BYTES = 1 << 20
 
@@ -42,26 +42,22 @@ def _parse_bug(record: Any) -> Bug:
     for name, value in (("id", bug.id), ("title", bug.title)):
         if not value.strip():
             raise ValueError(f"`{name}` is empty")
-    return msgspec.structs.replace(bug, answer=_tidy(bug.answer))
+    return msgspec.structs.replace(bug, answer=_as_typed(bug.answer))
 
 
 def _without_nulls(record: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in record.items() if value is not None}
 
 
-def _tidy(answer: Answer) -> Answer:
+def _as_typed(answer: Answer) -> Answer:
+    """Write the names as a model would type them, so that equal names are graded as equal."""
     priority = answer.priority.strip().upper()
     if priority not in PRIORITIES:
         found = f'"{answer.priority:.40}"' if priority else "missing"
         raise ValueError(f"`answer.priority` is {found}; use P0, P1, P2 or P3")
     return Answer(
         priority=priority,
-        labels=tuple(filter(None, map(_name, answer.labels))),
-        assigned_team=_name(answer.assigned_team),
-        milestone=_name(answer.milestone),
+        labels=tuple(filter(None, map(tidy, answer.labels))),
+        assigned_team=tidy(answer.assigned_team),
+        milestone=tidy(answer.milestone),
     )
-
-
-def _name(text: str) -> str:
-    """Compose accents, as a model would type them, so that equal names are graded as equal."""
-    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip()

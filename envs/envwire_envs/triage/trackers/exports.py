@@ -53,6 +53,8 @@ def open_export(path: Path, columns: Columns, encoding: str | None = None) -> It
             yield _recognise(path, file, columns)
     except WrongEncoding as error:
         raise DataError(f"{error}, or name its own with `envwire bugs import --encoding`") from None
+    except RecursionError:
+        raise DataError(f"{path}: nested too deeply") from None
 
 
 def _recognise(path: Path, file: TextIO, columns: Columns) -> Export:

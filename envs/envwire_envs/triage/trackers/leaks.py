@@ -17,6 +17,7 @@ from envwire_envs.triage.trackers.wording import outside_code, word_set, words
 
 HIDDEN_VERSION = "[version]"
 
+_MAX_BOXES = 200
 _URGENCY = frozenset((*PRIORITY_WORDS, *SEVERITY_WORDS, "urgency"))
 _RANKING = frozenset(
     f"{before}prioriti{s}{end}"
@@ -217,8 +218,8 @@ def _end_of_value(lines: list[str], at: int) -> int:
     """Skip what an issue form puts under a field's name: boxes to tick, or one short line."""
     while at < len(lines) and not lines[at].strip():
         at += 1
-    start = at
-    while at < len(lines) and lines[at].lstrip().startswith(("- [", "* [")):
+    start, last = at, min(at + _MAX_BOXES, len(lines))
+    while at < last and lines[at].lstrip().startswith(("- [", "* [")):
         at += 1
     is_value = at == start < len(lines) and len(lines[at]) <= 80 and not lines[at].startswith("#")
     return at + is_value

@@ -1,11 +1,15 @@
 """Plain text from Jira's two rich forms: REST's document trees and the XML export's HTML."""
 
 import re
-from html.parser import HTMLParser
+from html import unescape
 from typing import Any
 
 _BLOCKS = {"paragraph", "heading", "rule", "blockCard", "embedCard", "taskItem", "decisionItem"}
 _HTML_BLOCKS = {"p", "div", "li", "tr", "pre", "blockquote", *(f"h{n}" for n in range(1, 7))}
+_OPENINGS = {"br": "\n", "li": "- ", "pre": "```\n", "td": "| "}
+_TAG = re.compile(r"<(?:(/?)([a-zA-Z][^\s<>/]*)(?=[\s/>])|!--)([^<>]*)>")
+# No character has such a number, and `unescape` raises on a very long one.
+_HUGE_NUMBER = re.compile(r"&(?=#\d{10})")
 _BLANK_LINES = re.compile(r"\n(?:[ \t]*\n){2,}")
 
 
@@ -41,33 +45,22 @@ def from_document(node: Any) -> str:
 
 
 def from_html(html: str) -> str:
-    parser = _Text()
-    parser.feed(html.replace("<![", "&lt;!["))
-    parser.close()
-    return _BLANK_LINES.sub("\n\n", "".join(parser.parts))
-
-
-class _Text(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.parts: list[str] = []
-        self._is_in_mention = False
-        self._is_after_break = False
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a" and "user-hover" in (dict(attrs).get("class") or ""):
-            self._is_in_mention = True
-            self.parts.append("[~")
-        self._is_after_break = tag == "br"
-        self.parts.append({"br": "\n", "li": "- ", "pre": "```\n", "td": "| "}.get(tag, ""))
-
-    def handle_endtag(self, tag: str) -> None:
-        if tag == "a" and self._is_in_mention:
-            self._is_in_mention = False
-            self.parts.append("]")
+    """Render the regular HTML that Jira writes. `html.parser` is quadratic on unclosed tags."""
+    parts = []
+    position, is_in_mention = 0, False
+    for found in _TAG.finditer(html):
+        parts.append(_unescape(html[position : found.start()]))
+        position, is_end, tag = found.end(), found[1], (found[2] or "").lower()
+        if tag == "a" and (is_in_mention if is_end else "user-hover" in found[3]):
+            is_in_mention = not is_end
+            parts.append("]" if is_end else "[~")
+        elif not is_end:
+            parts.append(_OPENINGS.get(tag, ""))
+            position += tag == "br" and html.startswith("\n", position)
         elif tag in _HTML_BLOCKS:
-            self.parts.append("\n```\n" if tag == "pre" else "\n")
+            parts.append("\n```\n" if tag == "pre" else "\n")
+    return _BLANK_LINES.sub("\n\n", "".join(parts) + _unescape(html[position:]))
 
-    def handle_data(self, data: str) -> None:
-        self.parts.append(data.removeprefix("\n") if self._is_after_break else data)
-        self._is_after_break = False
+
+def _unescape(text: str) -> str:
+    return unescape(_HUGE_NUMBER.sub("&amp;", text))

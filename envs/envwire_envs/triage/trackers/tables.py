@@ -1,7 +1,7 @@
 """Rows from CSV, with whatever a spreadsheet put around them."""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from io import StringIO
 from itertools import chain, islice
 from pathlib import Path
@@ -13,14 +13,16 @@ from envwire_envs.triage.trackers.columns import Columns, Layout, Row
 MAX_CELL = 64 << 20
 MAX_ROWS_ABOVE_HEADER = 30
 
+_MAX_HEADER = 1 << 20
 _SEPARATORS = ",;\t|"
 
 
 def read_table(path: Path, file: TextIO, start: str, columns: Columns) -> Iterator[Row]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    start += file.readline(MAX_CELL)
-    separator, above, layout = _find_header(path, start, columns)
-    lines = chain(StringIO(start), _bounded_lines(path, file))
+    rest = _bounded_lines(path, file)
+    start += next(rest, "")
+    separator, above, layout = _find_header(path, start[:_MAX_HEADER], columns)
+    lines = chain(StringIO(start), rest)
     # Strict, because a stray quote would otherwise swallow the rows after it.
     reader = csv.reader(
         islice(lines, above, None), delimiter=separator, skipinitialspace=True, strict=True
@@ -94,7 +96,7 @@ def _bare(cell: str) -> str:
     return cell.strip('\ufeff" ').lower()
 
 
-def _bounded_lines(path: Path, file: TextIO) -> Iterable[str]:
+def _bounded_lines(path: Path, file: TextIO) -> Iterator[str]:
     while line := file.readline(MAX_CELL):
         if len(line) == MAX_CELL:
             raise DataError(f"{path}: a line is longer than {MAX_CELL:,} characters")

@@ -155,7 +155,8 @@ def _unprinted(value: Any) -> Any:
         with suppress(ValueError):
             return json.loads(value)
         with suppress(ValueError, SyntaxError, TypeError, MemoryError):
-            return ast.literal_eval(value)
+            # By way of JSON, as a set would otherwise have another order in each process.
+            return json.loads(json.dumps(ast.literal_eval(value), default=sorted))
     return value
 
 

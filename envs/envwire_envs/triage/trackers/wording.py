@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Literal
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f\ufeff]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _WORD = re.compile(r"[^\W_]+")
+_PIECE = re.compile(r".{1,500}\S{0,100}", re.DOTALL)
 _ONLY_WORDS = str.maketrans({chr(c): chr(c) if chr(c).isalnum() else " " for c in range(128)})
 _CODE_BLOCK = re.compile(
     r"(```.*?```|\{(?:code|noformat)[^}\n]{0,80}\}.*?\{(?:code|noformat)[^}\n]{0,80}\})", re.DOTALL
@@ -18,7 +20,7 @@ def tidy(text: str) -> str:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     if not text.isascii():
         text = _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", text)
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
+        text = _normalize("NFC", text).replace("\xa0", " ")
     if not text.replace("\n", "").isprintable():
         text = _INVISIBLE.sub("", text)
     return text.strip()
@@ -33,7 +35,7 @@ def words(text: str) -> list[str]:
     """Split into lower-case words. This is far quicker than the patterns that it stands before."""
     if text.isascii():
         return text.lower().translate(_ONLY_WORDS).split()
-    return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
+    return _WORD.findall(_normalize("NFKC", text).lower())
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -45,3 +47,8 @@ def outside_code(text: str, change: Callable[[str], str]) -> str:
     parts = _CODE_BLOCK.split(text)
     parts[::2] = map(change, parts[::2])
     return "".join(parts)
+
+
+def _normalize(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """Work in pieces, as Python sorts a run of accents in quadratic time."""
+    return "".join(unicodedata.normalize(form, piece) for piece in _PIECE.findall(text))

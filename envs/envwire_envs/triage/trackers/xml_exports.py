@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, cast
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser
 
 from envwire_envs.failures import DataError
 from envwire_envs.triage.trackers.rich_text import from_html
+
+MAX_RECORD = 256 << 20
+"""The characters in one bug, which in Bugzilla's XML include its attachments."""
 
 _CHUNK = 1 << 16
 # Both trackers copy these from users' text, though XML forbids them.
@@ -35,12 +38,19 @@ def read_xml(path: Path, file: TextIO, start: str) -> Iterator[tuple[str, str, R
 
 def _events(path: Path, file: TextIO, start: str) -> Iterator[Any]:
     parser: XMLPullParser[Element] = XMLPullParser(("start", "end"))
-    text = start.lstrip()
+    text, unfinished = start.lstrip(), 0
     try:
         while text:
             parser.feed(_FORBIDDEN.sub("", text))
-            yield from parser.read_events()
-            text = file.read(_CHUNK)
+            unfinished += len(text)
+            for event, element in cast(Iterator[tuple[str, Element]], parser.read_events()):
+                if event == "end" and element.tag in _RECORD_TAGS:
+                    unfinished = 0
+                yield event, element
+            if unfinished > MAX_RECORD:
+                raise DataError(f"{path}: a bug is longer than {MAX_RECORD:,} characters")
+            # Expat reads an unfinished tag again with each piece, so the pieces double.
+            text = file.read(max(_CHUNK, min(unfinished, MAX_RECORD + 1 - unfinished)))
         parser.close()
         yield from parser.read_events()
     except ParseError as error:
@@ -120,3 +130,4 @@ _FORMS: dict[str, tuple[str, str, Callable[[Element], Record]]] = {
     "rss": ("Jira", "item", _jira_issue),
     "bugzilla": ("Bugzilla", "bug", _bugzilla_bug),
 }
+_RECORD_TAGS = {tag for _, tag, _ in _FORMS.values()}

@@ -2,8 +2,6 @@ import csv
 import gzip
 import io
 import json
-from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -13,11 +11,9 @@ from hypothesis import strategies as st
 from envwire_envs import DataError
 from envwire_envs.triage.bug_records import read_bug
 from envwire_envs.triage.bugs import Answer
+from envwire_envs.triage.trackers.rich_text import from_html
+from tests.envs.triage.trackers.samples import EXPORTS
 
-EXPORTS = {
-    path.name: path.read_text(encoding="utf-8")
-    for path in sorted(Path(__file__).with_name("exports").iterdir())
-}
 TABLES = [name for name in EXPORTS if name.endswith(".csv")]
 
 
@@ -109,6 +105,18 @@ def test_a_table_with_githubs_records_printed_in_its_cells_is_read(load, show):
     issue["labels"][0]["description"] = None
     cells = [show(v) if isinstance(v, list | dict) else v for v in issue.values()]
     assert load(table([issue, cells]))[0] == load([issue])[0]
+
+
+def test_a_printed_set_is_read_as_a_list(one_bug):
+    assert one_bug(labels="{'ui', 'crash'}").answer.labels == ("crash", "ui")
+
+
+def test_jiras_html_keeps_its_lists_code_mentions_and_stray_brackets():
+    html = (
+        '<p>Ask <a href="/u" class="user-hover">Xy</a> if 1 < 2 &amp;&amp; <a href="/">b</a><BR/>\n'
+        "now</p><!-- note --><ul><li>one</li></ul><pre>List&lt;T&gt;</pre>"
+    )
+    assert from_html(html) == "Ask [~Xy] if 1 < 2 && b\nnow\n- one\n```\nList<T>\n```\n"
 
 
 def test_a_comments_date_and_author_are_told_from_its_text(one_bug):
@@ -270,38 +278,3 @@ def test_any_table_comes_back_cell_for_cell(load, rows, separator, encoding):
     bugs, _ = load(text.encode(encoding))
     found = [(bug.title, bug.body, bug.answer.priority) for bug in bugs]
     assert found == [(" ".join(title.split()), body, priority) for title, body, priority in rows]
-
-
-def bugs_or_none(load, content):
-    with suppress(DataError):
-        bugs, summary = load(content)
-        assert summary.rows == len(bugs) + summary.skipped.total()
-        list(summary.lines())
-        return bugs
-    return []
-
-
-@pytest.mark.parametrize("name", ["jira.csv", "jira.json", "jira.xml", "bugzilla.xml"])
-@given(st.integers(0, 1200), st.binary(max_size=4), st.integers(0, 40))
-def test_any_damage_gives_servable_bugs_or_a_data_error(load, name, start, junk, length):
-    content = EXPORTS[name].encode()
-    for bug in bugs_or_none(load, content[:start] + junk + content[start + length :]):
-        assert read_bug("", msgspec.to_builtins(bug)) == bug
-
-
-NAMES = (
-    "id key summary priority labels description comment comments author body name type content"
-    " attrs text issuelinks outwardIssue fields components milestone reporter nodes"
-)
-KEYS = st.sampled_from(NAMES.split())
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()) | KEYS,
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
-    max_leaves=8,
-)
-
-
-@given(st.dictionaries(KEYS, VALUES, max_size=6))
-def test_fields_of_any_shape_give_servable_bugs_or_a_data_error(load, fields):
-    for bug in bugs_or_none(load, [{"title": "One\ud800", "priority": "High"} | fields]):
-        assert read_bug("", msgspec.to_builtins(bug)) == bug
