@@ -146,6 +146,8 @@ class Import:
             return _NO_PRIORITY
         if not (found := found - {SKIP}):
             return "a priority mapped to skip"
+        if (ticket.direction or source.direction) < 0:
+            ticket.comments.reverse()
         changes: Counter[str] = Counter()
         changes["bugs with two priorities, given the more urgent"] += len(found) > 1
         bug = draft_bug(ticket, min(found), self._titles[source.tracker], self._people, changes)

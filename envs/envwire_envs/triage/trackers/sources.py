@@ -22,8 +22,11 @@ class Source:
     fallbacks: Counter[str] = field(default_factory=Counter)
     first_places: dict[str, str] = field(default_factory=dict)
     mapping: Mapping[str, str] = field(default_factory=dict)
+    direction: int = 0
+    """The sum of its tickets', which stands in for one whose comments share a minute."""
 
     def count(self, ticket: Ticket, place: str) -> None:
+        self.direction += ticket.direction
         for counts, values in (self.values, ticket.priorities), (self.fallbacks, ticket.fallbacks):
             for value in values:
                 counts[value] += 1

@@ -62,6 +62,9 @@ class Ticket(Struct, array_like=True, gc=False):
     teams: list[str]
     milestones: list[str]
     comments: list[str]
+    direction: int
+    """1 if the comments' times rise, -1 if they fall, and 0 if they do not tell."""
+
     bot_comments: int
     links: list[Link]
     signals: list[str]
@@ -91,7 +94,7 @@ def read_ticket(row: Row, sorter: Labels) -> Ticket:
         priorities, fallbacks = texts("priority"), priorities or fallbacks
 
     body = "\n\n".join(filter(None, map(_prose, _items(values("body")))))
-    comments = _comments(values("comments"))
+    comments, direction = _comments(values("comments"))
     if tracker == "Bugzilla" and comments and body in ("", comments[0][1]):
         body = comments.pop(0)[1]
     by_people = [(author, text) for author, text in comments if not any(map(_BOT.search, author))]
@@ -108,6 +111,7 @@ def read_ticket(row: Row, sorter: Labels) -> Ticket:
         teams=texts("team", split=tracker == "plain") or labels[Kind.TEAM],
         milestones=texts("milestone", split=tracker == "plain"),
         comments=[text for _, text in by_people if text],
+        direction=direction,
         bot_comments=len(comments) - len(by_people),
         links=[
             link
@@ -188,8 +192,8 @@ def _people(value: Any) -> list[Person]:
     return people
 
 
-def _comments(values: list[Any]) -> list[tuple[Person, str]]:
-    """Read each comment after its author, oldest first. A bare number is only their count."""
+def _comments(values: list[Any]) -> tuple[list[tuple[Person, str]], int]:
+    """Read each comment after its author, and their direction. A bare number is only a count."""
     comments: list[tuple[Person, str]] = []
     times = []
     # A comment may be JSON that someone pasted; only a list of records stands for several.
@@ -206,7 +210,8 @@ def _comments(values: list[Any]) -> list[tuple[Person, str]]:
                 comments.append((tuple(_names(found[2])), found[3].strip()))
             else:
                 comments.append(((), text))
-    return comments[::-1] if times and _moment(times[0]) > _moment(times[-1]) > () else comments
+    first, last = (_moment(times[0]), _moment(times[-1])) if times else ((), ())
+    return comments, (last > first > ()) - (first > last > ())
 
 
 def _moment(time: str) -> tuple[int, ...]:

@@ -119,6 +119,17 @@ def test_jiras_html_keeps_its_lists_code_mentions_and_stray_brackets():
     assert from_html(html) == "Ask [~Xy] if 1 < 2 && b\nnow\n- one\n```\nList<T>\n```\n"
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_comments_within_one_minute_take_the_order_that_other_rows_show(load, step):
+    rows = [
+        ["Summary", "Priority", "Comment", "Comment"],
+        ["One", "Major", "04/Nov/25 13:11;xyzzy;Seen", "04/Nov/25 13:11;xyzzy;Gone"],
+        ["Two", "Major", "04/Nov/25 13:11;xyzzy;Seen", "04/Nov/25 13:12;xyzzy;Gone"],
+    ]
+    bugs, _ = load(table([row[::step] for row in rows]))
+    assert [bug.comments for bug in bugs] == [("Seen", "Gone")] * 2
+
+
 def test_a_comments_date_and_author_are_told_from_its_text(one_bug):
     prose = "3 crashes by 10:30; none since; odd"
     assert one_bug(comments=["Nov 4, 2025 1:11 PM;xyzzy;Seen", prose]).comments == ("Seen", prose)
