@@ -17,7 +17,7 @@ import msgspec
 
 from envwire_envs.failures import DataError, PolicyMistake
 from envwire_envs.hosting.episode import HostedEpisode, Shared
-from envwire_envs.hosting.processes import READY, Recipe, Reply
+from envwire_envs.hosting.processes import MAX_REPLY_BYTES, READY, Recipe, Reply
 from envwire_envs.hosting.threads import EventLoop
 from envwire_envs.hosting.translation import ActionReader
 from envwire_envs.references import describe, resolve
@@ -61,16 +61,19 @@ def _keep(control: socket.socket, shared: Shared) -> None:
                     _flush()
                     pid = os.fork()
                 except (OSError, ValueError):
-                    # Out of processes or descriptors. The session sees its socket close.
                     traceback.print_exc()
                     for each in descriptors:
                         os.close(each)
+                    control.sendall(b"its helper is out of processes or file descriptors")
                     continue
                 if pid == 0:
                     _live(calls, [control.detach(), lifeline, *children], shared)
                 os.close(calls)
                 children[lifeline] = pid
                 watched.register(lifeline, select.POLLIN)
+                control.sendall(READY)
+    except ConnectionError:
+        pass  # The server has gone.
     finally:
         for pid in children.values():
             _kill(pid)
@@ -117,7 +120,7 @@ def _answer(connection: Connection, shared: Shared) -> None:
                     reply = _step(episode, argument)
                 else:
                     reply = Reply(state=dict(episode.state()))
-                encoded = msgspec.json.encode(reply)
+                encoded = _encode(reply)
             except PolicyMistake as mistake:
                 encoded = msgspec.json.encode(Reply(mistake=str(mistake)))
             except Exception as error:
@@ -125,6 +128,14 @@ def _answer(connection: Connection, shared: Shared) -> None:
                 encoded = msgspec.json.encode(Reply(failure=f"the class {describe(error)}"))
             connection.send_bytes(encoded)
     episode.close()
+
+
+def _encode(reply: Reply) -> bytes:
+    encoded = msgspec.json.encode(reply)
+    if len(encoded) > MAX_REPLY_BYTES:
+        problem = f"the class gave {len(encoded):,} bytes, and the limit is {MAX_REPLY_BYTES:,}"
+        return msgspec.json.encode(Reply(failure=problem))
+    return encoded
 
 
 def _start(episode: HostedEpisode, seed: int) -> Reply:

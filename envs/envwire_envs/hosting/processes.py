@@ -61,13 +61,15 @@ class Nursery:
         except OSError as error:
             raise DataError(f"{recipe.factory} cannot run in a process: {error}") from None
 
-    def spawn(self, calls: socket.socket, lifeline: socket.socket) -> None:
-        """Have a new process answer on `calls`."""
+    def spawn(self) -> tuple[socket.socket, socket.socket]:
+        """Give the sockets of a new process, for its calls and its lifeline, or raise OSError."""
         with self._lock:
-            if self._process.poll() is not None:
-                self._control.close()
+            try:
+                return self._fork()
+            except (ConnectionError, TimeoutError):
+                self._kill()
                 self._start()
-            socket.send_fds(self._control, [b"s"], [calls.fileno(), lifeline.fileno()])
+                return self._fork()
 
     def close(self) -> None:
         self._control.close()
@@ -76,6 +78,32 @@ class Nursery:
         except subprocess.TimeoutExpired:
             self._process.kill()
             self._process.wait()
+
+    def _fork(self) -> tuple[socket.socket, socket.socket]:
+        """Wait for the nursery's word: one that is dying can still be sent a request."""
+        if self._process.poll() is not None:
+            raise ConnectionError("its helper has exited")
+        with ExitStack() as ours, ExitStack() as theirs:
+
+            def pair() -> tuple[socket.socket, int]:
+                near, far = socket.socketpair()
+                return ours.enter_context(near), theirs.enter_context(far).fileno()
+
+            (calls, their_calls), (lifeline, their_lifeline) = pair(), pair()
+            socket.send_fds(self._control, [b"s"], [their_calls, their_lifeline])
+            self._expect_ready("its helper exited")
+            ours.pop_all()
+        return calls, lifeline
+
+    def _expect_ready(self, if_silent: str) -> None:
+        if not (answer := self._control.recv(4096)):
+            raise ConnectionError(if_silent)
+        if answer != READY:
+            raise OSError(answer.decode(errors="replace"))
+
+    def _kill(self) -> None:
+        self._process.kill()
+        self.close()
 
     def _start(self) -> None:
         self._control, theirs = socket.socketpair()
@@ -93,11 +121,9 @@ class Nursery:
             )
         self._control.settimeout(START_SECONDS)
         try:
-            if (answer := self._control.recv(4096)) != READY:
-                raise OSError(answer.decode(errors="replace") or "it exited while importing")
+            self._expect_ready("it exited while importing")
         except OSError:
-            self._process.kill()
-            self.close()
+            self._kill()
             raise
 
 
@@ -106,14 +132,7 @@ class ProcessEpisode(Episode):
         self._opening = [seed, reset_arguments]
         self._is_sound = True
         try:
-            with ExitStack() as ours, ExitStack() as theirs:
-                pairs = []
-                for _ in range(2):
-                    near, far = socket.socketpair()
-                    pairs.append((ours.enter_context(near), theirs.enter_context(far)))
-                (self._socket, calls), (self._lifeline, lifeline) = pairs
-                nursery.spawn(calls, lifeline)
-                ours.pop_all()
+            self._socket, self._lifeline = nursery.spawn()
         except OSError as error:
             raise Unavailable(f"cannot start a process: {error}") from None
         self._socket.setblocking(True)

@@ -2,12 +2,15 @@
 
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 import envwire
 from envwire import Reason
+from envwire_envs.hosting.processes import MAX_REPLY_BYTES
 from tests.command import launched
 from tests.expect import eventually, fails_with, is_running, optional_module
 
@@ -15,11 +18,13 @@ optional_module("openenv")
 
 SELFISH = f"it={Path(__file__).with_name('classes.py')}:Selfish,timeout=5"
 LOOK = {"action_type": "look"}
+MAX_SESSIONS = 16
 
 
 @pytest.fixture(scope="module")
 def server():
-    with launched("--env", SELFISH, ENVWIRE_GITEA_TOKEN="secret", OWN_SETTING="1") as server:
+    source = f"{SELFISH},max_sessions={MAX_SESSIONS}"
+    with launched("--env", source, ENVWIRE_GITEA_TOKEN="secret", OWN_SETTING="1") as server:
         yield server
 
 
@@ -87,16 +92,50 @@ def test_closing_closes_the_instance_and_ends_what_it_started(client, tmp_path):
     assert (tmp_path / "farewell").read_text() == "closed"
 
 
+def test_a_reset_that_can_get_no_process_can_be_retried(client):
+    old = client.reset("it")
+    nursery = psutil.Process(look(old)["parent"])
+    limits = nursery.rlimit(psutil.RLIMIT_NOFILE)
+    nursery.rlimit(psutil.RLIMIT_NOFILE, (3, limits[1]))
+    try:
+        with fails_with(Reason.ENVIRONMENT_UNAVAILABLE, "out of processes or file descriptors"):
+            client.reset("it")
+    finally:
+        nursery.rlimit(psutil.RLIMIT_NOFILE, limits)
+    assert look(client.reset("it"))["parent"] == nursery.pid
+    assert old.step(pay(1)).reward == 1
+
+
+def test_ten_times_each_limit_is_refused_within_a_memory_cap(client, server):
+    flooding, other = client.reset_many("it", 2)
+    for pid in (server.pid, look(flooding)["pid"]):
+        psutil.Process(pid).rlimit(psutil.RLIMIT_DATA, (2 << 30, 2 << 30))
+    with fails_with(Reason.SERVER_FULL):
+        client.reset_many("it", 10 * MAX_SESSIONS)
+    with fails_with(Reason.SESSION_FAILED):
+        flooding.step({"action_type": "flood", "amount": str(10 * MAX_REPLY_BYTES)})
+    assert any("bytes, and the limit is 16,777,216" in line for line in server.stderr)
+    assert other.step(pay(1)).reward == 1
+
+
 @pytest.mark.timeout(300)
 def test_the_nursery_comes_back_and_no_process_outlives_a_killed_server(launch, stack):
     server = launch("--env", SELFISH.replace("timeout=5", "timeout=100"))
     client = stack.enter_context(envwire.connect(server.address, connect_timeout=1))
     old = client.reset("it")
     first = look(old)
-    os.kill(first["parent"], signal.SIGKILL)
-    eventually(lambda: not is_running(first["parent"]))
 
-    new = client.reset("it")
+    # It dies with a request in its socket, which it has not read.
+    os.kill(first["parent"], signal.SIGSTOP)
+    descriptors = psutil.Process(server.pid).num_fds
+    before = descriptors()
+    with ThreadPoolExecutor() as pool:
+        try:
+            resetting = pool.submit(client.reset, "it")
+            eventually(lambda: descriptors() >= before + 2)
+        finally:
+            os.kill(first["parent"], signal.SIGKILL)
+    new = resetting.result()
     second = look(new)
     assert old.step(pay(1)).reward == 1
     server.kill()
