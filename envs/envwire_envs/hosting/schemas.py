@@ -12,6 +12,8 @@ OWN_ACTION_TYPE = "own_action_type"
 
 # A schema that refers to itself has no end, and models make little of deep ones.
 _MAX_DEPTH = 5
+# Each level of such a schema multiplies its size, and one huge listing would fail for everyone.
+MAX_NESTED_FIELDS = 1000
 _KEPT = {
     *("type", "description", "enum", "default", "format", "pattern", "required"),
     *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
@@ -50,8 +52,19 @@ def action_tools(schema: Mapping[str, Any]) -> list[HostedTool]:
 
 def flatten(schema: Mapping[str, Any]) -> dict[str, Any]:
     """Inline an object schema's references, and narrow each union to its first choice."""
-    flat = _flatten({"type": "object", **schema}, schema.get("$defs", {}), _MAX_DEPTH)
+    whole, definitions = {"type": "object", **schema}, schema.get("$defs", {})
+    flat = _flatten(whole, definitions, 1)
+    most = _size(flat) + MAX_NESTED_FIELDS
+    for depth in range(2, _MAX_DEPTH + 1):
+        if _size(deeper := _flatten(whole, definitions, depth)) > most:
+            break
+        flat = deeper
     return {"properties": {}, "required": [], **flat}
+
+
+def _size(flat: Mapping[str, Any]) -> int:
+    inner = [flat["items"]] if "items" in flat else flat.get("properties", {}).values()
+    return 1 + sum(map(_size, inner))
 
 
 def _flatten(schema: Any, definitions: Mapping[str, Any], depth: int) -> dict[str, Any]:

@@ -1,7 +1,9 @@
+import json
+
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envwire_envs.hosting.schemas import action_tools, flatten
+from envwire_envs.hosting.schemas import MAX_NESTED_FIELDS, action_tools, flatten
 
 NAMES = st.sampled_from("abc")
 LEAVES = st.sampled_from(
@@ -34,6 +36,13 @@ def test_any_schema_comes_out_flat_even_if_it_refers_to_itself(fields, definitio
     flat = flatten({"properties": fields, "$defs": definitions})
     assert_flat(flat)
     assert flat["properties"].keys() == fields.keys()
+
+
+def test_a_wide_schema_that_refers_to_itself_stays_small():
+    node = {"type": "object", "properties": {f"f{n}": {"$ref": "#/$defs/a"} for n in range(10)}}
+    flat = flatten({**node, "$defs": {"a": node}})
+    assert len(flat["properties"]["f0"]["properties"]) == 10
+    assert json.dumps(flat).count('"type"') <= 11 + MAX_NESTED_FIELDS
 
 
 def test_an_action_type_that_can_be_any_string_is_an_argument():
