@@ -23,7 +23,7 @@ def read_settings(pairs: Iterable[str]) -> Settings:
     given = {name: value for name, _, value in (pair.partition("=") for pair in pairs)}
     try:
         return msgspec.convert(given, Settings, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise DataError(
             f"bad setting: {str(error).replace('$.', '')}; write NAME=VALUE,"
             f" where NAME is one of {', '.join(Settings.__struct_fields__)}"
