@@ -10,6 +10,7 @@ import click
 from envwire import EnvwireError
 from envwire_envs import DataError
 from envwire_service.cli import commands
+from envwire_service.cli.terminal import printable
 
 
 class _Commands(click.Group):
@@ -47,5 +48,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"envwire: {message}", err=True)
+    click.echo(printable(f"envwire: {message}"), err=True)
     sys.exit(status)

@@ -1,11 +1,12 @@
-"""What the commands that talk to a server share: how they find it, and how they print."""
+"""What the commands that talk to a server share: how they find it, read flags and print."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import envwire
+from envwire_envs.json_objects import parse_object
 from envwire_service import defaults
 
 if TYPE_CHECKING:
@@ -23,6 +24,13 @@ target_option = click.option(
 )
 
 
+def json_object(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, Any]:
+    try:
+        return {} if text is None else parse_object(text)
+    except ValueError as error:
+        raise click.BadParameter(f"it is {error}.") from None
+
+
 def connect(target: str) -> envwire.Client:
     return envwire.connect(target, connect_timeout=2)
 
@@ -32,6 +40,10 @@ def open_console() -> "Console":
     from rich.console import Console
 
     return Console(markup=False, highlight=False, emoji=False)
+
+
+def signature(tool: envwire.Tool) -> str:
+    return printable(f"{tool.name}({', '.join(tool.parameters['properties'])})")
 
 
 def printable(text: str) -> str:

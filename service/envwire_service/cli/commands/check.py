@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, redirect_stdout
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 from click.core import ParameterSource
 
-from envwire_service.cli.terminal import printable, target_option
+from envwire_service.cli.terminal import json_object, printable, target_option
 
 if TYPE_CHECKING:
     from envwire_service.checks.outcomes import Outcome
@@ -22,11 +22,16 @@ _COLOURS = {"passed": "green", "failed": "red", "warned": "yellow", "skipped": "
 @click.command("check")
 @click.argument("source", metavar="[MODULE:CLASS]", required=False)
 @target_option
-@click.option("--options", metavar="JSON", help="With a class: the options of each Reset.")
+@click.option(
+    "--options",
+    callback=json_object,
+    metavar="JSON",
+    help="With a class: the options of each Reset.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.pass_context
 def command(
-    context: click.Context, source: str | None, target: str, options: str | None, as_json: bool
+    context: click.Context, source: str | None, target: str, options: dict[str, Any], as_json: bool
 ) -> int:
     """Check an environment's class, or else that a server keeps the protocol's rules.
 
@@ -35,7 +40,7 @@ def command(
     """
     if source and context.get_parameter_source("target") is ParameterSource.COMMANDLINE:
         raise click.UsageError("name a class or a --target, not both")
-    if options and not source:
+    if not source and context.get_parameter_source("options") is ParameterSource.COMMANDLINE:
         raise click.UsageError("--options goes with a class")
 
     output = sys.stdout
@@ -54,18 +59,16 @@ def command(
     return 1 if counts["failed"] else 0
 
 
-def _check_class(source: str, options_json: str | None) -> Iterator["Outcome"]:
+def _check_class(source: str, options: dict[str, Any]) -> Iterator["Outcome"]:
     import msgspec
 
-    from envwire_envs.json_objects import parse_object
     from envwire_envs.plugins import load
     from envwire_service.checks.classes import check_class
 
     with closing(load(source)) as environment:
         try:
-            options = parse_object(options_json or "{}")
             msgspec.convert(options, environment.options_type)
-        except (ValueError, msgspec.ValidationError) as error:
+        except msgspec.ValidationError as error:
             raise click.UsageError(f"the --options do not fit {source}: {error}") from None
         yield from check_class(source, environment, options)
 

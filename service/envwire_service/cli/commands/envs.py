@@ -6,8 +6,8 @@ from dataclasses import asdict
 
 import click
 
-from envwire import Environment, Tool
-from envwire_service.cli.terminal import connect, open_console, printable, target_option
+from envwire import Environment
+from envwire_service.cli.terminal import connect, open_console, printable, signature, target_option
 
 _MAX_SHOWN_TASKS = 12
 
@@ -26,16 +26,12 @@ def command(target: str, as_json: bool) -> None:
         _show(environment)
 
 
-def signature(tool: Tool) -> str:
-    return f"{tool.name}({', '.join(tool.parameters['properties'])})"
-
-
 def _show(environment: Environment) -> None:
     from rich.table import Table
 
     console = open_console()
-    console.print(f"{environment.name} {environment.version}", style="bold")
-    console.print(environment.description)
+    console.print(printable(f"{environment.name} {environment.version}"), style="bold")
+    console.print(printable(environment.description))
     for name, value in sorted(environment.details.items()):
         console.print(printable(f"{name}: {value}"), style="dim")
 

@@ -8,19 +8,12 @@ import click
 from click.core import ParameterSource
 
 from envwire._wire import SEED_LIMIT
-from envwire_envs.json_objects import parse_object
 from envwire_service.cli.settings import Decorator, finite
+from envwire_service.cli.terminal import json_object
 
 _MAX_EPISODES = 1_000_000
 _MODEL_ONLY = ("base_url", "action_format", "temperature", "max_tokens", "extra_body", "timeout")
 _NOT_EXTRA = ("model", "messages", "tools", "stream")
-
-
-def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> dict[str, Any]:
-    try:
-        return {} if text is None else parse_object(text)
-    except ValueError as error:
-        raise click.BadParameter(f"it is {error}.") from None
 
 
 def _writable(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
@@ -66,7 +59,7 @@ def _file_option(*flags: str, description: str) -> Decorator:
     metavar="N",
     help="The first episode's seed. The others count up from it.",
 )
-@click.option("--options", callback=_json_object, metavar="JSON", help="The environment's options.")
+@click.option("--options", callback=json_object, metavar="JSON", help="The environment's options.")
 @click.option(
     "--policy",
     metavar="MODULE:FUNCTION",
@@ -100,7 +93,7 @@ def _file_option(*flags: str, description: str) -> Decorator:
     help="The longest reply. By default, the endpoint's.",
 )
 @click.option(
-    "--extra-body", callback=_json_object, metavar="JSON", help="More fields for each request."
+    "--extra-body", callback=json_object, metavar="JSON", help="More fields for each request."
 )
 @click.option(
     "--timeout",

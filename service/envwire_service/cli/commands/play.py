@@ -9,8 +9,7 @@ import click
 import msgspec
 
 from envwire import EnvwireError, Tool
-from envwire_service.cli.commands.envs import signature
-from envwire_service.cli.terminal import connect, open_console, printable, target_option
+from envwire_service.cli.terminal import connect, open_console, printable, signature, target_option
 
 _USAGE = "Type a tool and its arguments (TOOL name=value list=a,b), a JSON action, help or quit."
 
@@ -29,7 +28,9 @@ def command(environment: str, target: str, task: str | None, seed: int | None) -
     with connect(target) as client:
         episode = client.reset(environment, task=task, seed=seed, encoding="text")
         tools = next(each.tools for each in client.environments() if each.name == environment)
-        console.print(f"{environment}, task {episode.task}, seed {episode.seed}", style="bold")
+        # An agent's token is not shown the seed.
+        seeded = "" if episode.seed is None else f", seed {episode.seed}"
+        console.print(printable(f"{environment}, task {episode.task}{seeded}"), style="bold")
         click.echo(printable(episode.observation.text))
         console.print(f"\n{_USAGE}\nTools: {', '.join(map(signature, tools))}", style="dim")
 
@@ -42,16 +43,18 @@ def command(environment: str, target: str, task: str | None, seed: int | None) -
                 console.print("Left before the end.")
                 return
             if line in ("", "help"):
-                click.echo(_help(tools))
+                click.echo(printable(_help(tools)))
                 continue
             try:
-                click.echo(printable(episode.step(parse_action(line, tools)).observation.text))
+                result = episode.step(parse_action(line, tools))
             except ValueError as error:
-                console.print(f"Not sent: {error}", style="yellow")
+                console.print(printable(f"Not sent: {error}"), style="yellow")
             except EnvwireError as error:
                 if not error.retryable:
                     raise
-                console.print(f"Try again: {error}", style="yellow")
+                console.print(printable(f"Try again: {error}"), style="yellow")
+            else:
+                click.echo(printable(result.observation.text))
         console.print(f"\nReward: {episode.total_reward:g}", style="bold")
 
 
@@ -84,8 +87,8 @@ def _convert(text: str, schema: dict[str, Any]) -> Any:
         return text
     try:
         return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        raise ValueError(f'"{text}" is no {schema["type"]}') from None
+    except (msgspec.DecodeError, RecursionError):
+        raise ValueError(f'"{text:.80}" is no {schema["type"]}') from None
 
 
 def _help(tools: Sequence[Tool]) -> str:
