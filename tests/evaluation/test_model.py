@@ -63,6 +63,7 @@ def test_a_model_without_tool_calls_writes_json(evaluate, endpoint):
         (calls("add", '{"amount": "\\ud800"}'), "not a JSON object"),
         (calls("add", '{"amount": "many"}'), "Expected `int`"),
         (calls("subtract"), "unknown action_type"),
+        (says('{"name": "\\ud800", "arguments": {}}'), "unknown action_type"),
         (says(tool_calls=[{}]), "unknown action_type"),
         (says("I would rather not. \ud800"), "not a JSON object"),
         (says('So: {"action_type": "add", "amount": 1,}'), "trailing comma"),

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envwire_service.evaluation.replies import find_action, read_reply
+from envwire_service.evaluation.replies import broken_action, find_action, read_reply
 from tests.evaluation.scripted import call, says
 
 ADD = '{"action_type":"add","amount":2}'
@@ -42,6 +42,15 @@ def test_other_text_holds_no_action(text):
 def test_an_action_is_found_whole_amid_any_text(before, value, after):
     action = json.dumps({"value": value, "action_type": "add"})
     assert find_action(f"{before}{action}{after}") == action
+
+
+PIECES = [*'{}[]:,"1 ', '"action_type":', '{"name":', '"arguments":', '"\\ud800"', "<think>", "{}"]
+
+
+@given(st.lists(st.sampled_from([*PIECES, "</think>", ADD]) | st.text(max_size=2)).map("".join))
+def test_any_text_gives_an_action_to_send(text):
+    action = find_action(text)
+    assert broken_action(text) in text if action is None else action
 
 
 @given(values, values, values)

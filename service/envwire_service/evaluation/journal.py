@@ -73,10 +73,12 @@ class Journal:
             file.seek(0)
             for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
                 place = f"{self._path}, line {number}"
+                if len(line) == MAX_LINE_BYTES:
+                    raise DataError(f"{place}: longer than {MAX_LINE_BYTES >> 20} MiB; {_ADVICE}")
                 try:
                     episode = msgspec.json.decode(line, type=_Line).restore()
                     notes = msgspec.json.decode(line, type=Notes)
-                except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                     if not isinstance(error, msgspec.ValidationError) and _was_cut_short(line):
                         file.truncate(file.tell() - len(line))
                         return
@@ -105,8 +107,7 @@ class Journal:
 
 def _was_cut_short(line: bytes) -> bool:
     """Whether this is the start of a line of ours, left by a run that was killed as it wrote."""
-    is_last = len(line) < MAX_LINE_BYTES and not line.endswith(b"\n")
-    return is_last and _LINE_START.startswith(line[: len(_LINE_START)])
+    return not line.endswith(b"\n") and _LINE_START.startswith(line[: len(_LINE_START)])
 
 
 def _check_same_run(episode: RecordedEpisode, plan: Plan, policy: Policy, place: str) -> None:

@@ -55,11 +55,12 @@ def _choose(tasks: list[Task], wanted: Sequence[str], environment: str) -> list[
     if not wanted:
         return [task for task in tasks if task.max_reward > task.min_reward] or tasks
     ids = [task.id for task in tasks]
-    if missing := [task_id for task_id in wanted if task_id not in ids]:
+    known, chosen = set(ids), set(wanted)
+    if missing := [task_id for task_id in wanted if task_id not in known]:
         unknown = missing[0]
         choices = ", ".join(ids)
         if len(ids) > _MAX_LISTED_TASKS:
             nearest = difflib.get_close_matches(unknown, ids, cutoff=0)
             choices = f"its {len(ids):,}, such as {', '.join(nearest)}"
         raise DataError(f'unknown task "{unknown}" for {environment}; choose from {choices}')
-    return [task for task in tasks if task.id in wanted]
+    return [task for task in tasks if task.id in chosen]

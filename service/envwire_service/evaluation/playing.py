@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
+from typing import Annotated, TypeVar
+
+import msgspec
 
 import envwire
 from envwire import EnvwireError, Observation, Reason, RecordedEpisode, RecordedStep
@@ -16,6 +18,7 @@ from envwire._wire import action_to_dict
 from envwire_envs.references import describe
 from envwire_service.evaluation.failures import Hopeless, NoScore, Passing, Patience
 from envwire_service.evaluation.plan import Plan
+from envwire_service.report.scores import MAX_REWARD
 
 _T = TypeVar("_T")
 # The client counts these as the caller's errors, but no policy brings them about.
@@ -41,7 +44,7 @@ class Notes:
         counts: A model's tokens and malformed replies.
     """
 
-    baseline: float | None = None
+    baseline: Annotated[float, msgspec.Meta(gt=-MAX_REWARD, lt=MAX_REWARD)] | None = None
     remarks: dict[int, str] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=Counter)
 

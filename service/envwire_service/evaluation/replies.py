@@ -12,7 +12,7 @@ from envwire_envs.json_objects import parse_object
 
 _OBJECT_START = re.compile(r'\{\s*"')
 _ACTION_START = re.compile(r'\{\s*"action_type"')
-_MAX_OBJECT_STARTS = 50
+MAX_OBJECT_STARTS = 50
 _decode_prefix = json.JSONDecoder().raw_decode
 
 
@@ -98,7 +98,7 @@ def read_reply(body: Any) -> Reply:
 def find_action(text: str) -> str | None:
     """Find the first JSON object, after any thinking, that names a tool."""
     text = _after_thinking(text)
-    for start in islice(_OBJECT_START.finditer(text), _MAX_OBJECT_STARTS):
+    for start in islice(_OBJECT_START.finditer(text), MAX_OBJECT_STARTS):
         try:
             found, end = _decode_prefix(text, start.start())
         except (ValueError, RecursionError):
@@ -130,5 +130,7 @@ def _read_call(call: _Call) -> ToolCall:
         arguments = parse_object(text.strip() or "{}")
     except ValueError:
         return ToolCall(str(call.id or ""), name, None, f"{json.dumps(name)[1:-1]}({text})")
-    action = {"action_type": name} | arguments | {"action_type": name}
+    # Half a surrogate pair in the name is a mistake like any other, and must reach the environment.
+    tool = {"action_type": name.encode(errors="replace").decode()}
+    action = tool | arguments | tool
     return ToolCall(str(call.id or ""), name, arguments, msgspec.json.encode(action).decode())

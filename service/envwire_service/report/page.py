@@ -33,6 +33,9 @@ def write_report(
 
     The episodes are read once, and 16 bytes of each are kept. `path` changes only if the whole
     page is written.
+
+    Raises:
+        DataError: The file cannot be written.
     """
     report = Report()
     for episode in episodes:

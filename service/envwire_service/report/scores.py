@@ -13,7 +13,7 @@ MAX_TASKS = 10_000
 OTHER_TASKS = "(other tasks)"
 
 # Beyond this a reward's square overflows, and only a broken environment pays so much.
-_MAX_REWARD = 1e100
+MAX_REWARD = 1e100
 # The 97.5th percentile of Student's t, where the expansion below is too coarse.
 _T_BY_FREEDOM = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365}
 _Z = 1.959964
@@ -69,7 +69,7 @@ class Scoreboard:
 
 
 def is_scored(episode: RecordedEpisode) -> bool:
-    return episode.outcome in ("terminated", "truncated") and abs(episode.reward) < _MAX_REWARD
+    return episode.outcome in ("terminated", "truncated") and abs(episode.reward) < MAX_REWARD
 
 
 def estimate(values: Sequence[float]) -> Estimate | None:
