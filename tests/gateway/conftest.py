@@ -33,11 +33,11 @@ def launch_gateway(stack):
 
     optional_module("uvicorn")
 
-    def start(server, *flags, **variables):
+    def start(server, *flags, wrapper=(), **variables):
         command = [*COMMAND, "gateway", "--target", server.address, "--port", "0", *map(str, flags)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         process = stack.enter_context(
-            subprocess.Popen(command, env=os.environ | variables, **pipes)
+            subprocess.Popen([*wrapper, *command], env=os.environ | variables, **pipes)
         )
         stack.callback(process.terminate)
         process.url = process.stdout.readline().split()[-1].removesuffix("/envs/NAME")

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.expect import optional_module
 
@@ -31,6 +33,20 @@ def test_only_a_known_host_and_its_own_origin_are_served(url, http, counter, hos
     response = http.post(f"{url}/envs/counter/reset", headers={"Host": host, "Origin": origin})
     assert response.status_code == status
     assert counter.open == (status == 200)
+
+
+PIECES = st.sampled_from([*".:[]@/%1 \xff", "localhost", "::1", "127.0.0.1", "Bearer "])
+HEADERS = st.lists(PIECES, max_size=5).map("".join).map(str.strip)
+
+
+@settings(suppress_health_check=list(HealthCheck), max_examples=50)
+@given(HEADERS, HEADERS, st.none() | HEADERS)
+def test_a_strangers_name_is_refused_however_it_is_wrapped(url, http, before, after, token):
+    def status(host):
+        return http.get(f"{url}/envs", headers={"Host": host, "Authorization": token}).status_code
+
+    assert status(f"{before}rebound.test{after}") == 403
+    assert status(before + after) in (200, 401, 403)
 
 
 @pytest.mark.parametrize("path", ["ws", "mcp"])

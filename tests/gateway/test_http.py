@@ -1,7 +1,10 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from tests.counter import ADD, FINISH, WAIT
 from tests.expect import eventually
@@ -68,6 +71,38 @@ def test_an_environment_that_breaks_is_a_server_error(http, base):
     response = step(http, base, reset(http, base), {"action_type": "explode"})
     assert (response.status_code, response.json()["reason"]) == (500, "session_failed")
     assert "secret" not in response.text
+
+
+VOCABULARY = """
+    action action_type add split train index start stop seed task group id size tags record
+    episode_id jsonrpc method params name arguments tools/call openenv/session/close \ud83d
+"""
+WORDS = st.sampled_from(VOCABULARY.split())
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(WORDS, inner, max_size=2),
+    max_leaves=4,
+)
+VALID = {
+    "reset": {"seed": 1, "group": {"id": "g", "size": 2}, "tags": {"a": "b"}, "episode_id": "e"},
+    "step": {"action": ADD},
+    "mcp": {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "add"}},
+    "counter/task": {"split": "train", "index": 0},
+    "counter/tasks": {"split": "train", "start": 0, "stop": 1},
+}
+
+
+@settings(suppress_health_check=list(HealthCheck))
+@given(st.sampled_from(list(VALID)), st.data())
+def test_any_body_is_answered_or_refused_as_the_callers_mistake(http, base, path, data):
+    body = VALID[path] | {"session_id": reset(http, base)}
+    body = json.loads(json.dumps(body))
+    part = data.draw(st.sampled_from([body, *(v for v in body.values() if isinstance(v, dict))]))
+    part[data.draw(st.sampled_from(list(part)) | WORDS)] = data.draw(VALUES)
+    text = json.dumps(body)[: data.draw(st.sampled_from([None, None, None, -1, 9]))]
+    response = http.post(f"{base}/{path}", data=text)
+    assert response.ok or (response.status_code < 500 and response.json()["reason"])
+    rpc(http, base, "openenv/session/close", session_id=body["session_id"])
 
 
 def test_a_session_belongs_to_its_environment(http, url, base):

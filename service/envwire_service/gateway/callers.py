@@ -125,4 +125,5 @@ class Callers:
 def _read_token(authorization: str) -> str:
     if match := _BEARER.fullmatch(authorization):
         return match[1]
-    raise error_for(Reason.UNAUTHENTICATED, "write the header as Authorization: Bearer TOKEN")
+    problem = "write the header as Authorization: Bearer TOKEN, with at most 1,024 characters"
+    raise error_for(Reason.UNAUTHENTICATED, problem)
