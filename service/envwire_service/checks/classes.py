@@ -81,7 +81,7 @@ def episodes_play_with_finite_rewards(trial: Trial) -> None:
         raise failures[0]
 
 
-def returns_are_in_the_tasks_range(trial: Trial) -> None:
+def returns_are_in_the_declared_range(trial: Trial) -> None:
     tasks = {task.id: task for task in trial.environment.tasks}
     for script, frames in trial.baseline():
         task, total = tasks[script.task], sum(frame.reward for frame in frames)
@@ -193,7 +193,7 @@ def forks_go_their_own_ways(trial: Trial) -> None:
 CHECKS = (
     tools_are_described,
     episodes_play_with_finite_rewards,
-    returns_are_in_the_tasks_range,
+    returns_are_in_the_declared_range,
     malformed_actions_are_answered,
     a_seed_gives_the_same_episode,
     a_fresh_process_gives_the_same_episode,

@@ -48,7 +48,7 @@ def test_our_own_classes_pass(source):
         ("NotJson", PLAYS, "state is not a JSON object"),
         ("Hangs", PLAYS, "did not return in 0.5 s"),
         ("NeedsOptions", PLAYS, "reset raised KeyError at"),
-        ("PaysTheTotal", "returns_are_in_the_tasks_range", "add up to 21, outside 0 to 6"),
+        ("PaysTheTotal", "returns_are_in_the_declared_range", "add up to 21, outside 0 to 6"),
         ("TrustsItsArguments", "malformed_actions_are_answered", "faulty.py:"),
         ("ShowsTheTime", "a_seed_gives_the_same_episode", "the first observation was 'It is"),
         ("IgnoresItsSeed", "the_seed_is_used", "warned: every seed gave the same episode"),
