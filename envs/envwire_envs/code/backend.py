@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from envwire_envs.code.verdicts import Verdict
-from envwire_envs.failures import Unavailable
+from envwire_envs.failures import DataError, Unavailable
 
 COMPILE_SECONDS = 60
 
@@ -64,6 +64,8 @@ class Backend(ABC):
     confinement: str
 
     def __init__(self, workers: int) -> None:
+        if workers < 1:
+            raise DataError(f"workers is {workers}; running programs takes at least 1")
         self._workers = workers
         self._threads = ThreadPoolExecutor(workers, "envwire-code")
 

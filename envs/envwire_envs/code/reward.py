@@ -203,22 +203,19 @@ class _Graders:
     def __init__(self) -> None:
         self.forget()
 
-    def get(self, url: str | None, level: str | None) -> Grader:
-        if level and level not in list(Level):
-            raise DataError(f'sandbox_level is "{level}"; choose {", ".join(Level)}')
+    def get(self, url: str | None, level: Level | None) -> Grader:
         with self._lock:
             if (url, level) not in self._known:
                 if len(self._known) == _MAX_GRADERS:
                     raise DataError(f"one process can use at most {_MAX_GRADERS} sandbox URLs")
-                chosen = Level(level) if level else None
-                backend = RemoteBackend(url) if url else LocalBackend(chosen)
+                backend = RemoteBackend(url) if url else LocalBackend(level)
                 self._known[url, level] = Grader(backend)
             return self._known[url, level]
 
     def forget(self) -> None:
         """A forked process has none of the threads, and must not share the workers."""
         self._lock = threading.Lock()
-        self._known: dict[tuple[str | None, str | None], Grader] = {}
+        self._known: dict[tuple[str | None, Level | None], Grader] = {}
 
     def close(self) -> None:
         for grader in self._known.values():

@@ -1,5 +1,7 @@
 """What a caller asks of the sandbox, and the ways in which it can turn out."""
 
+import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +28,27 @@ class Command:
     warm: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+def check(command: Command) -> None:
+    """Raise ValueError for what a worker would misread, or die of."""
+    if isinstance(command.argv, str) or not command.argv:
+        raise ValueError(f"argv must list a program and its arguments, not {command.argv!r:.80}")
+    paths = [os.fspath(path) for path in (command.cwd, *command.writable, *command.readable)]
+    for text in (*command.argv, *command.environment, *command.environment.values(), *paths):
+        if b"\0" in os.fsencode(text):
+            raise ValueError(f"a command cannot hold a NUL character: {text!r:.80}")
+    for name in command.environment:
+        if not name or "=" in name:
+            raise ValueError(f"{name!r:.80} cannot be the name of a variable")
+    # A worker's own folder is the root, so "." would lend the whole machine.
+    for path in paths:
+        if not os.path.isabs(path):
+            raise ValueError(f"a command's paths must be absolute, not {path!r:.80}")
+    for name, value in vars(command.limits).items():
+        if not 0 <= value < math.inf:
+            raise ValueError(f"the limit {name} is {value}; it must be finite, and 0 or more")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Result:
     """What a command did. Whatever it holds is the command's own doing.
 

@@ -156,9 +156,6 @@ class _Output:
 
 
 def _request(command: Command) -> Request:
-    for text in (*command.argv, *command.environment, *command.environment.values()):
-        if b"\0" in os.fsencode(text):
-            raise ValueError(f"a command cannot hold a NUL character: {text!r:.80}")
     return Request(
         argv=list(command.argv),
         cwd=str(command.cwd),

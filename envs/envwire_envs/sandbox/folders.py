@@ -18,8 +18,8 @@ class Scratch:
     """One process's temporary folder. Its lock is how a later process knows to leave it alone."""
 
     def __init__(self) -> None:
-        _sweep()
         try:
+            _sweep()
             # It gets the name that a sweep looks for only once it is locked.
             draft = Path(os.path.realpath(tempfile.mkdtemp(prefix=f".{_PREFIX}")))
             self._lock = _lock(draft)

@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self
 
-from envwire_envs.failures import Unavailable
-from envwire_envs.sandbox.command import Command, NoSandbox, Result
+from envwire_envs.failures import DataError, Unavailable
+from envwire_envs.sandbox.command import Command, Interrupted, NoSandbox, Result, check
 from envwire_envs.sandbox.connection import Connection
 from envwire_envs.sandbox.folders import Scratch
 from envwire_envs.sandbox.worker.request import Level, Settings
@@ -31,7 +31,9 @@ class Sandbox:
         preload: A package that imports only the standard library, for warm commands to call.
 
     Raises:
+        DataError: There is no such level, or `workers` is below 1.
         NoSandbox: Commands cannot be run at that level, or at any.
+        Unavailable: No temporary folder can be made.
     """
 
     level: Level
@@ -50,6 +52,10 @@ class Sandbox:
         python: str = sys.executable,
         preload: Path | None = None,
     ) -> None:
+        if level and level not in list(Level):
+            raise DataError(f'unknown sandbox level "{level}"; choose {", ".join(Level)}')
+        if workers < 1:
+            raise DataError(f"workers is {workers}; a sandbox needs at least 1")
         if not sys.platform.startswith("linux"):
             raise NoSandbox(f"the sandbox needs Linux, and this is {sys.platform}")
         self.uid = os.geteuid() or _UNPRIVILEGED_ID
@@ -61,7 +67,7 @@ class Sandbox:
         self._closed = False
 
         refusals = []
-        for self.level in [level] if level else [Level.LANDLOCK, Level.BUBBLEWRAP]:
+        for self.level in [Level(level)] if level else [Level.LANDLOCK, Level.BUBBLEWRAP]:
             self._settings = Settings(
                 level=self.level,
                 uid=self.uid,
@@ -89,8 +95,9 @@ class Sandbox:
 
         Raises:
             Unavailable: The sandbox failed. Unless this is `Interrupted`, nothing was run.
-            ValueError: An argument or variable holds text that no program can be given.
+            ValueError: The command is malformed: it has a relative path, say, or a NUL character.
         """
+        check(command)
         with self._slots:
             connection = self._take_idle() or Connection(self._python, self._settings)
             try:
@@ -102,6 +109,8 @@ class Sandbox:
                 self._idle.append(connection)
         if self._closed:
             self.close()
+            # Its folders were removed under it, so a failure may not have been its own.
+            raise Interrupted("the sandbox was closed while a command ran")
         return result
 
     def scratch(self) -> AbstractContextManager[Path]:
@@ -109,7 +118,7 @@ class Sandbox:
         return self._scratch.lend(self.uid, self.gid)
 
     def close(self) -> None:
-        """Stop the workers; a busy one stops when its command ends."""
+        """Stop the workers. A busy one stops when its command ends, which is `Interrupted`."""
         with self._lock:
             was_closed, self._closed = self._closed, True
             idle, self._idle = self._idle, []

@@ -1,14 +1,17 @@
+import math
 import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from envwire_envs import Unavailable
-from envwire_envs.sandbox import Command, Level, Limits, NoSandbox, Sandbox
+from envwire_envs import DataError, Unavailable
+from envwire_envs.sandbox import Command, Interrupted, Level, Limits, NoSandbox, Sandbox
+from tests.expect import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
 
@@ -74,9 +77,46 @@ def test_waiting_for_a_worker_is_not_running_time():
         assert all(result.succeeded for result in threads.map(sandbox.run, [command] * 12))
 
 
-def test_text_that_no_program_can_be_given_is_the_callers_mistake():
-    with Sandbox() as sandbox, pytest.raises(ValueError, match="NUL"):
-        sandbox.run(Command(["/bin/echo", "a\0b"], Path("/")))
+def test_a_malformed_command_is_the_callers_mistake():
+    with Sandbox() as sandbox:
+        for cause, changes in (
+            ("NUL", {"argv": ["/bin/echo", "a\0b"]}),
+            ("NUL", {"readable": [Path("/a\0b")]}),
+            ("argv must list", {"argv": []}),
+            ("argv must list", {"argv": "/bin/true"}),
+            ("name of a variable", {"environment": {"A=B": ""}}),
+            ("must be absolute", {"writable": [Path()]}),
+            ("cpu_seconds is inf", {"limits": Limits(cpu_seconds=math.inf)}),
+            ("file_bytes is -1", {"limits": Limits(file_bytes=-1)}),
+        ):
+            with pytest.raises(ValueError, match=cause):
+                sandbox.run(replace(Command(["/bin/true"], Path("/")), **changes))
+
+
+def test_a_misspelt_level_is_refused_and_never_taken_for_none():
+    with pytest.raises(DataError, match='level "Landlock"; choose landlock, bubblewrap, none'):
+        Sandbox(level="Landlock")
+
+
+def test_a_sandbox_needs_a_worker():
+    with pytest.raises(DataError, match="at least 1"):
+        Sandbox(workers=0)
+
+
+def test_an_unusable_temporary_folder_is_not_blamed_on_confinement(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    with pytest.raises(Unavailable, match=r"^cannot make a temporary folder.*absent"):
+        Sandbox()
+
+
+def test_a_command_whose_folder_went_with_the_sandbox_has_no_result():
+    script = "touch started; while test -e started; do sleep 0.01; done; exit 1"
+    with Sandbox() as sandbox, sandbox.scratch() as folder, ThreadPoolExecutor(1) as threads:
+        command = Command(["/bin/sh", "-c", script], folder, writable=[folder])
+        running = threads.submit(sandbox.run, command)
+        eventually((folder / "started").exists)
+        sandbox.close()
+        assert isinstance(running.exception(), Interrupted)
 
 
 def test_a_scratch_folder_goes_whatever_was_done_to_it(tmp_path):

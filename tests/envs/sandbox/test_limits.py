@@ -1,12 +1,12 @@
 import os
 import signal
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from envwire_envs.sandbox import Interrupted, Limit
+from tests.expect import eventually
 
 MIB = 1 << 20
 
@@ -75,13 +75,6 @@ def workers_of(host):
     return processes(lambda process: parent in (process / "status").read_text())
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 @pytest.mark.parametrize(("script", "limits", "limit"), RUNAWAYS.values(), ids=RUNAWAYS)
 def test_a_runaway_ends_at_its_limit_and_leaves_nothing(host, script, limits, limit):
     folder = host.folder()
@@ -118,7 +111,7 @@ def test_one_command_cannot_use_up_the_processes_of_another(host):
 def start_sleepers(host):
     folder = host.folder()
     host.start(host.command("sleep 60 & sleep 60 & touch started; wait", folder))
-    wait_until((folder / "started").exists)
+    eventually((folder / "started").exists)
     assert processes_in(folder)
     return folder
 
@@ -128,7 +121,7 @@ def test_nothing_survives_a_killed_server(open_host, setting):
         folder = start_sleepers(host)
         [worker] = workers_of(host)
         host.process.kill()
-        wait_until(lambda: not processes_in(folder) and worker not in processes_in(Path("/")))
+        eventually(lambda: not processes_in(folder) and worker not in processes_in(Path("/")))
 
 
 def test_a_killed_worker_is_an_outage_and_is_replaced(open_host, setting):
@@ -136,10 +129,10 @@ def test_a_killed_worker_is_an_outage_and_is_replaced(open_host, setting):
         folder = start_sleepers(host)
         os.kill(*workers_of(host), signal.SIGKILL)
         assert isinstance(*host.finish(), Interrupted)
-        wait_until(lambda: not processes_in(folder))
+        eventually(lambda: not processes_in(folder))
         assert host.run("true").succeeded
 
         [idle] = workers_of(host)
         os.kill(idle, signal.SIGKILL)
-        wait_until(lambda: idle not in processes_in(Path("/")))
+        eventually(lambda: idle not in processes_in(Path("/")))
         assert host.run("true").succeeded
