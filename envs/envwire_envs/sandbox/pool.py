@@ -33,7 +33,7 @@ class Sandbox:
     Raises:
         DataError: There is no such level, or `workers` is below 1.
         NoSandbox: Commands cannot be run at that level, or at any.
-        Unavailable: No temporary folder can be made.
+        Unavailable: No temporary folder can be made, or commands cannot reach it.
     """
 
     level: Level
@@ -89,6 +89,14 @@ class Sandbox:
             self._idle.pop().close()
             raise
         self.folder = self._scratch.path
+        try:
+            self._probe(self.folder)
+        except Unavailable as error:
+            self.close()
+            raise Unavailable(
+                f"user {self.uid} cannot work in {self.folder.parent} ({error});"
+                " set TMPDIR to a folder that it can reach"
+            ) from None
 
     def run(self, command: Command) -> Result:
         """Run a command to its end or to a limit. None of its processes outlives the call.
@@ -144,8 +152,9 @@ class Sandbox:
                 connection.close()
         return None
 
-    def _probe(self) -> None:
-        result = self.run(Command(["/bin/sh", "-c", ""], Path("/")))
+    def _probe(self, folder: Path | None = None) -> None:
+        lent = [folder] if folder else []
+        result = self.run(Command(["/bin/sh", "-c", ""], folder or Path("/"), readable=lent))
         if not result.succeeded:
             self._idle.pop().close()
             raise Unavailable(f"/bin/sh failed: {result.stderr.decode(errors='replace').strip()}")

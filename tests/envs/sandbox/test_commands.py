@@ -1,4 +1,5 @@
 import math
+import os
 import shutil
 import subprocess
 import sys
@@ -107,6 +108,16 @@ def test_an_unusable_temporary_folder_is_not_blamed_on_confinement(monkeypatch, 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
     with pytest.raises(Unavailable, match=r"^cannot make a temporary folder.*absent"):
         Sandbox()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root's commands run as another user")
+@pytest.mark.parametrize("level", [None, Level.NONE])
+def test_a_temporary_folder_out_of_reach_is_refused_at_the_start(monkeypatch, tmp_path, level):
+    tmp_path.chmod(0o700)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(Unavailable, match=r"^user 65533 cannot work in .* set TMPDIR"):
+        Sandbox(level=level)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_command_whose_folder_went_with_the_sandbox_has_no_result():

@@ -44,6 +44,11 @@ RUNAWAYS = {
         Limit.FILE_SIZE,
     ),
     "many files": (f"folder = '.'\n{FILL}", {"disk_bytes": 8 * MIB}, Limit.DISK),
+    "deep folders": (
+        "import os\nfor _ in range(2000): os.mkdir('d'); os.chdir('d')" + HOLD,
+        {},
+        Limit.DISK,
+    ),
     "an unreadable folder": (
         f"import os; os.mkdir(folder := 'dark', 0o300)\n{FILL}",
         {"disk_bytes": 8 * MIB},
@@ -136,3 +141,14 @@ def test_a_killed_worker_is_an_outage_and_is_replaced(open_host, setting):
         os.kill(idle, signal.SIGKILL)
         eventually(lambda: idle not in processes_in(Path("/")))
         assert host.run("true").succeeded
+
+
+def test_ten_times_a_default_limit_is_stopped(unconfined):
+    """The host's memory and files are capped, in case a limit does not hold."""
+    for script, limit in (
+        ("head -c 640M /dev/zero", Limit.OUTPUT),
+        ("exec truncate -s 1280M file", Limit.FILE_SIZE),
+        ("for n in $(seq 640); do sleep 5 & done; wait", Limit.PROCESSES),
+    ):
+        result = unconfined.run(script)
+        assert (result.limit, len(result.stdout) <= MIB) == (limit, True)

@@ -31,6 +31,7 @@ class Supervisor:
         self._status = 0
         self._reaped_cpu_seconds = 0.0
         self._peak_memory_bytes = 0
+        self._processes_at_the_end = 0
         self._excused_seconds = 0.0
 
     def watch(self, line: int, listener: int | None) -> Reply:
@@ -107,6 +108,7 @@ class Supervisor:
         with suppress(ChildProcessError):
             while True:
                 self._reap(-self._group, 0)
+                self._processes_at_the_end += 1
 
     def _reap(self, which: int, options: int) -> None:
         pid, status, used = os.wait4(which, options)
@@ -118,6 +120,8 @@ class Supervisor:
 
     def _limit_in_hindsight(self, exit_code: int) -> Limit | None:
         """Catch what happened between two measurements, so that luck decides nothing."""
+        if self._processes_at_the_end > self._max_threads:
+            return Limit.PROCESSES
         if self._peak_memory_bytes > self._limits.memory_bytes:
             return Limit.MEMORY
         if self._reaped_cpu_seconds > self._limits.cpu_seconds:
