@@ -24,21 +24,17 @@ from .protocol import CHECK_FAILED_EXIT, NOT_STARTED, PASSED, UNTESTED
 _PR_SET_DUMPABLE = 4
 _prctl = ctypes.CDLL(None).prctl
 
-# Tests build expected values with these, often without importing them.
-_TRUSTED_NAMES = {
-    **{name: getattr(typing, name) for name in typing.__all__},
-    **{name: getattr(collections, name) for name in collections.__all__},
-    "Decimal": decimal.Decimal,
-    "Fraction": fractions.Fraction,
-    **vars(builtins),
-}
-
 
 class _Names(dict[str, Any]):
     """The tests' built-in names. The solution supplies only those that nothing else does."""
 
-    def __init__(self, link: bridge.Bridge, tested: list[str]) -> None:
-        super().__init__(_TRUSTED_NAMES)
+    def __init__(self) -> None:
+        # Tests build expected values with these, often without importing them.
+        for module in (typing, collections):
+            self.update((name, getattr(module, name)) for name in vars(module)["__all__"])
+        self.update(vars(builtins), Decimal=decimal.Decimal, Fraction=fractions.Fraction)
+
+    def connect(self, link: bridge.Bridge, tested: list[str]) -> None:
         for name in tested:
             self.pop(name, None)
         self._link = link
@@ -48,6 +44,10 @@ class _Names(dict[str, Any]):
         if name in sys.stdlib_module_names and name not in self._tested:
             return importlib.import_module(name)
         return self.setdefault(name, self._link.ask("get", self._link.module, name))
+
+
+# Made before the fork, after which counting a reference to each value would copy its page.
+_NAMES = _Names()
 
 
 def run(code: CodeType) -> NoReturn:
@@ -75,7 +75,8 @@ def run(code: CodeType) -> NoReturn:
 
     setup, tested, test = json.load(sys.stdin)
     link = bridge.Bridge(os.fdopen(requests[1], "w"), os.fdopen(replies[0]), lambda: finish(1))
-    names = {"__name__": "__main__", "__builtins__": _Names(link, tested)}
+    _NAMES.connect(link, tested)
+    names = {"__name__": "__main__", "__builtins__": _NAMES}
     try:
         exec(compile(setup, "setup", "exec"), names)
         for name in tested:

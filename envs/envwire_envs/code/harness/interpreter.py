@@ -22,12 +22,15 @@ if hasattr(sys, "set_int_max_str_digits"):
     sys.set_int_max_str_digits(0)
 
 
-def run_and_exit(program: Callable[[], None]) -> NoReturn:
+def start() -> None:
     sys.argv = [SOURCE_FILE]
     sys.setrecursionlimit(_RECURSION_LIMIT)
     sys.stdin = _reopen(0, "r")
     sys.stdout = _reopen(1, "w")
     vars(sys).update(__stdin__=sys.stdin, __stdout__=sys.stdout)
+
+
+def run_and_exit(program: Callable[[], None]) -> NoReturn:
     status = 1
     try:
         status = _exit_status(program)

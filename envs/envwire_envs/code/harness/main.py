@@ -17,6 +17,7 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 def main(argv: list[str]) -> None:
     mode, folder = argv
     sys.path += filter(None, os.environ.get(PACKAGES_VARIABLE, "").split(os.pathsep))
+    interpreter.start()
     interpreter.run_and_exit(lambda: _MODES[mode](folder))
 
 

@@ -31,6 +31,10 @@ def _common_names() -> dict[str, Any]:
 
 _COMMON_NAMES = _common_names()
 
+# Made before the fork, after which counting a reference to each value would copy its page.
+_WITH_COMMON_NAMES = ModuleType("solution")
+vars(_WITH_COMMON_NAMES).update(_COMMON_NAMES)
+
 
 def read(folder: str) -> CodeType:
     """Take the solution's bytecode if it has been compiled, and compile it if not."""
@@ -55,9 +59,9 @@ def execute(code: CodeType, module: ModuleType) -> None:
 
 
 def module_with_common_names(name: str) -> ModuleType:
-    module = ModuleType(name)
-    vars(module).update(_COMMON_NAMES)
-    return module
+    """There is only one, as a process runs only one solution."""
+    _WITH_COMMON_NAMES.__name__ = name
+    return _WITH_COMMON_NAMES
 
 
 def find_function(module: ModuleType, name: str) -> Any:
