@@ -2,17 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, Protocol
 
 from envwire_envs.code.verdicts import Verdict
 from envwire_envs.failures import DataError, Unavailable
 
 COMPILE_SECONDS = 60
-
-_Input = TypeVar("_Input")
 
 
 class MissingToolchain(Unavailable):
@@ -30,6 +28,14 @@ class Program:
     source: str
     files: Mapping[str, str] = field(default_factory=dict)
     mode: Literal["script", "script with imports", "call", "check"] = "script"
+
+
+class Inputs(Protocol):
+    """The stdin of each run, which may be made only as it is needed."""
+
+    def __len__(self) -> int: ...
+
+    def __iter__(self) -> Iterator[str]: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +76,7 @@ class Backend(ABC):
         self._threads = ThreadPoolExecutor(workers, "envwire-code")
 
     @abstractmethod
-    def run(
-        self, program: Program, inputs: Sequence[str], budget: Budget
-    ) -> Generator[Run, None, None]:
+    def run(self, program: Program, inputs: Inputs, budget: Budget) -> Generator[Run, None, None]:
         """Yield a run for each input in order, or stop after a failure to compile.
 
         Raises Unavailable for any failure that is not the program's own.
@@ -81,12 +85,10 @@ class Backend(ABC):
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
 
-    def _in_order(
-        self, run: Callable[[_Input], Run], inputs: Sequence[_Input]
-    ) -> Generator[Run, None, None]:
+    def _in_order(self, run: Callable[[str], Run], inputs: Inputs) -> Generator[Run, None, None]:
         """Run only a few cases ahead, so that submissions take turns and can be given up."""
         if len(inputs) == 1:
-            yield run(inputs[0])
+            yield from map(run, inputs)
             return
         ahead: deque[Future[Run]] = deque()
         try:

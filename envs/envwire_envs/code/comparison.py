@@ -23,7 +23,8 @@ def same_output(actual: str, expected: str, *, ignore_case: bool, real_valued: b
     """
     if ignore_case:
         actual, expected = actual.casefold(), expected.casefold()
-    mine, theirs = actual.split(), expected.split()
+    theirs = expected.split()
+    mine = actual.split(maxsplit=len(theirs))
     return mine == theirs or (
         len(mine) == len(theirs)
         and all(_same_token(a, b, real_valued) for a, b in zip(mine, theirs, strict=True))

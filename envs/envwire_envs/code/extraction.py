@@ -73,12 +73,13 @@ def _blocks(text: str) -> Iterator[_Block]:
 
 
 def _until(fence: str, indent: str, lines: Iterator[str]) -> Iterator[str]:
+    deeper, before_prose = indent + "    ", (f"{fence}<", f"{fence} ")
     for line in lines:
         bare = line.strip()
         # As in Markdown, a fence that is indented further is part of the code: a docstring, say.
-        if bare.startswith(fence[:3]) and line.startswith(indent + "    "):
+        if bare.startswith(fence[:3]) and line.startswith(deeper):
             yield line
-        elif bare.endswith(fence) or bare.startswith((f"{fence}<", f"{fence} ")):
+        elif bare.endswith(fence) or bare.startswith(before_prose):
             if not bare.startswith(fence):
                 yield line[: line.rindex(fence)]
             return

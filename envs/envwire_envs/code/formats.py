@@ -7,9 +7,9 @@ from typing import Annotated, Any, NoReturn
 
 import msgspec
 
-from envwire_envs.code import exact_json, languages, python_source
+from envwire_envs.code import exact_json, languages, python_source, records
 from envwire_envs.code.frameworks import FRAMEWORKS
-from envwire_envs.code.packed_tests import is_packed, unpack
+from envwire_envs.code.records import Record
 from envwire_envs.code.suites import (
     MAX_CASES,
     MAX_MEMORY_MB,
@@ -23,12 +23,11 @@ from envwire_envs.code.suites import (
 )
 from envwire_envs.failures import DataError
 
-Record = Mapping[str, Any]
-
 _WRAPPERS = ("input_output", "test_cases", "tests")
+_CONTESTS = ("public_tests", "private_tests", "generated_tests")
+_LIVE_CODE_BENCH = ("public_test_cases", "private_test_cases")
 _SURELY_WRAPPED_FROM = 3
 _MAX_DEPTH = 100
-_UNITTEST_CLASS = re.compile(r"^\s*class \w+\([^)]*TestCase\b", re.MULTILINE)
 
 
 class _Options(msgspec.Struct):
@@ -46,14 +45,16 @@ def read_suite(tests: Any, language: str | None = None, seconds: float | None = 
     `language` and `seconds` apply unless the tests name their own.
     """
     record = {"language": language, "timeout_seconds": seconds}
-    record = _present(record) | _as_record(tests)
+    record = records.present(record) | records.as_record(tests)
     for key in _WRAPPERS:
         if key in record:
-            record |= _as_record(record[key])
+            record |= records.as_record(record[key])
     try:
         options = msgspec.convert(record, _Options)
     except msgspec.ValidationError as error:
         raise DataError(str(error).replace("$.", "")) from None
+    except UnicodeEncodeError as error:
+        raise DataError(f"{error.object!r:.60} holds half of a surrogate pair") from None
 
     language = _language(record)
     if language and language in FRAMEWORKS:
@@ -70,8 +71,6 @@ def _check(suite: Suite) -> None:
         raise DataError("there are no test cases, so any program would pass")
     if len(suite.cases) > MAX_CASES:
         raise DataError(f"there are {len(suite.cases):,} test cases; the most is {MAX_CASES:,}")
-    if len({type(case) for case in suite.cases}) > 1:
-        raise DataError("the cases mix standard input with function calls; use one kind")
     in_python = languages.written_in(suite.language or "") == languages.PYTHON
     if isinstance(suite.cases[0], CallCase | AssertCase) and not in_python:
         raise DataError(
@@ -79,7 +78,8 @@ def _check(suite: Suite) -> None:
             f" use standard input, or one of {', '.join(FRAMEWORKS)}"
         )
     asserts = (case for case in suite.cases if isinstance(case, AssertCase))
-    if any(_UNITTEST_CLASS.search(f"{case.setup}\n{case.test}") for case in asserts):
+    sources = {source for case in asserts for source in (case.setup, case.test)}
+    if any(map(python_source.has_unittest_class, sources)):
         raise DataError('a unittest runner would swallow failed asserts; set "language": "pytest"')
     if suite.checker and not (
         python_source.defines(suite.checker, "check", "checker")
@@ -94,8 +94,8 @@ def _unknown(record: Record) -> NoReturn:
 
 def _apps(record: Record) -> Suite:
     """APPS, TACO and verl."""
-    pairs = _pairs(record, "inputs", "outputs")
-    if function := _text(record, "fn_name"):
+    pairs = records.pairs(record, "inputs", "outputs")
+    if function := records.text(record, "fn_name"):
         return _calls(function, pairs, surely_wrapped=False)
     return Suite(cases=_stdio(pairs))
 
@@ -104,10 +104,10 @@ def _scalebox(record: Record) -> Suite:
     kind = record.get("type", "function_call" if record.get("fn_name") else "stdin_stdout")
     if kind == "assert":
         return _asserts(record, "input")
-    pairs = _pairs(record, "input", "output")
+    pairs = records.pairs(record, "input", "output")
     if kind == "stdin_stdout":
         return Suite(cases=_stdio(pairs))
-    if kind == "function_call" and (function := _text(record, "fn_name")):
+    if kind == "function_call" and (function := records.text(record, "fn_name")):
         return _calls(function, pairs, surely_wrapped=True)
     raise DataError(
         f'type is "{kind!s:.40}"; use stdin_stdout, assert, or function_call with a fn_name'
@@ -115,58 +115,36 @@ def _scalebox(record: Record) -> Suite:
 
 
 def _code_contests(record: Record) -> Suite:
-    public, private, generated = (
-        _stdio(_pairs(_as_record(record.get(key, {})), "input", "output"))
-        for key in ("public_tests", "private_tests", "generated_tests")
-    )
+    public, private, generated = (_stdio(_paired(records.rows(record, key))) for key in _CONTESTS)
     return Suite(cases=public + private + generated, examples=public)
 
 
 def _live_code_bench(record: Record) -> Suite:
-    metadata = _as_record(record.get("metadata", {}))
-    function = _text(metadata, "func_name") or _text(record, "fn_name")
-
-    def read(key: str) -> tuple[Case, ...]:
-        cases: list[Case] = []
-        for test in _listed(record.get(key, []), key):
-            if not (isinstance(test, dict) and {"input", "output"} <= test.keys()):
-                raise DataError(f"each of {key} must be an object with an input and an output")
-            pair = [(test["input"], test["output"])]
-            if not function and test.get("testtype") == "functional":
-                raise DataError("functional tests need the function's name in metadata.func_name")
-            cases += (
-                _calls(function, pair, surely_wrapped=False).cases if function else _stdio(pair)
-            )
-        return tuple(cases)
-
-    public = read("public_test_cases")
-    cases = public + read("private_test_cases")
-    language = languages.PYTHON if function else None
+    public, private = (records.rows(record, key) for key in _LIVE_CODE_BENCH)
+    rows = public + private
+    metadata = records.as_record(record.get("metadata", {}))
+    if function := records.text(metadata, "func_name") or records.text(record, "fn_name"):
+        suite = _calls(function, _paired(rows), surely_wrapped=False)
+    elif any(row.get("testtype") == "functional" for row in rows):
+        raise DataError("functional tests need the function's name in metadata.func_name")
+    else:
+        suite = Suite(cases=_stdio(_paired(rows)))
     # These keys mark LiveCodeBench's own records, whose judge imports for its programs.
-    imports = "question_id" in record or "metadata" in record
-    return Suite(cases=cases, examples=public, language=language, common_imports=imports)
+    imports = suite.common_imports or "question_id" in record or "metadata" in record
+    return replace(suite, examples=suite.cases[: len(public)], common_imports=imports)
 
 
-def _listed(tests: Any, key: str) -> list[Any]:
-    """Private tests are usually packed, and what is packed is a list, its JSON, or two columns."""
-    if isinstance(tests, str) and is_packed(tests):
-        tests = unpack(tests, key)
-    if isinstance(tests, str):
-        tests = _loads(tests, key) if tests.strip() else []
-    if isinstance(tests, dict):
-        tests = [{"input": i, "output": o} for i, o in _pairs(tests, "inputs", "outputs")]
-    if not isinstance(tests, list):
-        raise DataError(f"{key} must be a list, not {tests!r:.60}")
-    return tests
+def _paired(rows: Sequence[Record]) -> list[tuple[Any, Any]]:
+    return [(row["input"], row["output"]) for row in rows]
 
 
 def _human_eval(record: Record) -> Suite:
-    test, entry_point = _text(record, "test"), _text(record, "entry_point")
+    test, entry_point = records.text(record, "test"), records.text(record, "entry_point")
     if not entry_point:
         return _asserts({**record, "test": [test]}, "test")
     if not python_source.defines(test, "check", "test"):
         raise DataError("with an entry_point, test must define check(candidate)")
-    starter = _text(record, "prompt")
+    starter = records.text(record, "prompt")
     setup = next(filter(python_source.is_valid, (starter, f"{starter.rstrip()}\n    pass\n")), "")
     if not setup and re.search(rf"\bdef\s+{re.escape(entry_point)}\(", starter):
         raise DataError(f"prompt begins the function {entry_point}, but is not valid Python")
@@ -181,8 +159,10 @@ def _mbpp(record: Record) -> Suite:
 
 
 def _asserts(record: Record, key: str) -> Suite:
-    tests = _sources(record, key)
-    setup = "\n".join([*_sources(record, "test_imports"), _text(record, "test_setup_code")])
+    tests = records.sources(record, key)
+    setup = "\n".join(
+        [*records.sources(record, "test_imports"), records.text(record, "test_setup_code")]
+    )
     provided = python_source.bound_names(setup, "the setup code")
     cases = tuple(
         AssertCase(test, setup, python_source.tested_names(test, provided, f"{key} item {number}"))
@@ -192,7 +172,9 @@ def _asserts(record: Record, key: str) -> Suite:
 
 
 def _framework(record: Record, language: str) -> Suite:
-    tests = _sources(record, next((k for k in ("test_list", "input") if k in record), "test"))
+    tests = records.sources(
+        record, next((k for k in ("test_list", "input") if k in record), "test")
+    )
     if not all(FRAMEWORKS[language].declared.search(test) for test in tests):
         raise DataError(f"a test file declares no {language} test, so any program would pass")
     return Suite(cases=tuple(map(FrameworkCase, tests)))
@@ -200,8 +182,8 @@ def _framework(record: Record, language: str) -> Suite:
 
 # The first key that a record has decides its format.
 _READERS: Mapping[str, Callable[[Record], Suite]] = {
-    **dict.fromkeys(("public_tests", "private_tests", "generated_tests"), _code_contests),
-    **dict.fromkeys(("public_test_cases", "private_test_cases"), _live_code_bench),
+    **dict.fromkeys(_CONTESTS, _code_contests),
+    **dict.fromkeys(_LIVE_CODE_BENCH, _live_code_bench),
     "test_list": _mbpp,
     "assert_case": lambda record: _asserts(record, "assert_case"),
     "test": _human_eval,
@@ -229,8 +211,10 @@ def _calls(function: str, pairs: Sequence[tuple[Any, Any]], *, surely_wrapped: b
     cases = []
     for given, result in pairs:
         if isinstance(given, str):
-            arguments = [_loads(line, "an argument") for line in given.split("\n") if line.strip()]
-            result = _loads(result, "a result") if isinstance(result, str) else result
+            arguments = [
+                records.loads(line, "an argument") for line in given.split("\n") if line.strip()
+            ]
+            result = records.loads(result, "a result") if isinstance(result, str) else result
         elif isinstance(given, list):
             arguments = given
         else:
@@ -240,7 +224,7 @@ def _calls(function: str, pairs: Sequence[tuple[Any, Any]], *, surely_wrapped: b
         if not _is_shallow([arguments, accepted], _MAX_DEPTH + 2):
             raise DataError(f"a value is nested more than {_MAX_DEPTH} deep")
         cases.append(CallCase(function, arguments, tuple(accepted), isinstance(given, list)))
-    return Suite(cases=tuple(cases), language=languages.PYTHON)
+    return Suite(cases=tuple(cases), language=languages.PYTHON, common_imports=True)
 
 
 def _is_shallow(value: Any, depth: int) -> bool:
@@ -250,57 +234,8 @@ def _is_shallow(value: Any, depth: int) -> bool:
     return depth > 0 and all(_is_shallow(item, depth - 1) for item in items)
 
 
-def _pairs(record: Record, inputs_key: str, outputs_key: str) -> list[tuple[Any, Any]]:
-    inputs, outputs = record.get(inputs_key, []), record.get(outputs_key, [])
-    if not (isinstance(inputs, list) and isinstance(outputs, list)):
-        raise DataError(f"{inputs_key} and {outputs_key} must be lists, with an item for each case")
-    if len(inputs) != len(outputs):
-        raise DataError(f"{inputs_key} has {len(inputs)} items and {outputs_key} {len(outputs)}")
-    return list(zip(inputs, outputs, strict=True))
-
-
 def _language(record: Record) -> str | None:
-    spelling = _text(record, "language")
+    spelling = records.text(record, "language")
     if spelling and not languages.find(spelling):
         raise DataError(f'unknown language "{spelling:.40}"; choose {", ".join(languages.NAMES)}')
     return languages.find(spelling)
-
-
-def _as_record(value: Any) -> dict[str, Any]:
-    if isinstance(value, str) and is_packed(value):
-        value = unpack(value, "the tests")
-    if isinstance(value, str):
-        value = _loads(value, "the tests") if value.strip() else {}
-    if isinstance(value, list):
-        are_asserts = all(isinstance(item, str) for item in value)
-        value = {"assert_case" if are_asserts else "private_test_cases": value}
-    if not isinstance(value, dict):
-        raise DataError(f"tests must be a JSON object or list, not {value!r:.60}")
-    return _present(value)
-
-
-def _present(record: Record) -> dict[str, Any]:
-    """Tables give every row every column, with null for those that it lacks."""
-    return {key: value for key, value in record.items() if value is not None}
-
-
-def _text(record: Record, key: str) -> str:
-    value = record.get(key, "")
-    if not isinstance(value, str):
-        raise DataError(f"{key} must be text, not {value!r:.60}")
-    return value
-
-
-def _sources(record: Record, key: str) -> list[str]:
-    value = record.get(key, [])
-    sources = [value] if isinstance(value, str) else value
-    if not (isinstance(sources, list) and all(isinstance(source, str) for source in sources)):
-        raise DataError(f"{key} must be a list of source texts, not {value!r:.60}")
-    return [source for source in sources if source.strip()]
-
-
-def _loads(text: str, what: str) -> Any:
-    try:
-        return exact_json.loads(text)
-    except ValueError as error:
-        raise DataError(f"{what} must be JSON ({error}): {text!r:.60}") from None

@@ -15,6 +15,7 @@ from envwire_envs.code.comparison import has_decimals, same_output, same_value
 from envwire_envs.code.extraction import Submission, extract
 from envwire_envs.code.frameworks import FRAMEWORKS
 from envwire_envs.code.harness import protocol
+from envwire_envs.code.inputs import CaseInputs, input_of
 from envwire_envs.code.suites import AssertCase, CallCase, Case, FrameworkCase, StdioCase, Suite
 from envwire_envs.code.verdicts import CaseResult, Grade, Verdict
 from envwire_envs.failures import DataError, Unavailable
@@ -90,10 +91,10 @@ class Grader:
             yield _refused(refusal)
         elif language in FRAMEWORKS:
             for case in suite.cases:
-                program = FRAMEWORKS[language].assemble(code, _input(case))
+                program = FRAMEWORKS[language].assemble(code, input_of(case))
                 yield from self.backend.run(program, [""], budget)
         else:
-            inputs = [_input(case) for case in suite.cases]
+            inputs = CaseInputs(suite.cases)
             try:
                 yield from self.backend.run(_program(submission, suite), inputs, budget)
             except MissingToolchain as error:
@@ -164,7 +165,7 @@ class _Judge:
 
     def _ask_checker(self, case: StdioCase, actual: str) -> str:
         program = Program(languages.PYTHON, self._suite.checker, mode="call")
-        call = _input(CallCase("check", [case.stdin, case.expected, actual], ()))
+        call = input_of(CallCase("check", [case.stdin, case.expected, actual], ()))
         budget = Budget(self._suite.seconds, self._suite.memory_mb, _SPARE_OUTPUT_BYTES)
         [run] = self._backend.run(program, [call], budget)
         return run.stdout
@@ -191,18 +192,6 @@ def _program(submission: Submission, suite: Suite) -> Program:
         source,
         mode="script with imports" if suite.common_imports else "script",
     )
-
-
-def _input(case: Case) -> str:
-    match case:
-        case StdioCase():
-            return case.stdin
-        case CallCase():
-            return exact_json.dumps([case.function, case.arguments, case.has_integer_keys])
-        case AssertCase():
-            return exact_json.dumps([case.setup, case.tested, case.test])
-        case FrameworkCase():
-            return case.test
 
 
 def _output_bytes(cases: Sequence[Case]) -> int:

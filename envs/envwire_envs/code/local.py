@@ -9,7 +9,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from envwire_envs.code import harness, toolchains
-from envwire_envs.code.backend import COMPILE_SECONDS, Backend, Budget, Program, Run, to_bytes
+from envwire_envs.code.backend import (
+    COMPILE_SECONDS,
+    Backend,
+    Budget,
+    Inputs,
+    Program,
+    Run,
+    to_bytes,
+)
 from envwire_envs.code.discovery import Installation, find_python, find_toolchain
 from envwire_envs.code.verdicts import Verdict
 from envwire_envs.failures import Unavailable
@@ -64,9 +72,7 @@ class LocalBackend(Backend):
         self._shared: dict[Path, Path] = {}
         self._proven: set[str] = set()
 
-    def run(
-        self, program: Program, inputs: Sequence[str], budget: Budget
-    ) -> Generator[Run, None, None]:
+    def run(self, program: Program, inputs: Inputs, budget: Budget) -> Generator[Run, None, None]:
         self._prove(program.language)
         return self._build_and_run(program, inputs, budget)
 
@@ -105,7 +111,7 @@ class LocalBackend(Backend):
             raise Unavailable(f"{installation} failed to warm up: {_text(result.stderr)[-300:]}")
 
     def _build_and_run(
-        self, program: Program, inputs: Sequence[str], budget: Budget
+        self, program: Program, inputs: Inputs, budget: Budget
     ) -> Generator[Run, None, None]:
         installation = self._installations[program.language]
         toolchain = installation.toolchain

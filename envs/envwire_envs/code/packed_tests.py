@@ -14,6 +14,7 @@ MAX_UNPACKED_BYTES = 512 << 20
 
 _ZLIB_HEADERS = ("eA", "eF", "eJ", "eN")
 _MAX_OPERATIONS = 1_000_000
+_MAX_INTEGER_BITS = 1 << 16  # Writing out an integer takes the square of its length.
 
 
 class _DataUnpickler(Unpickler):
@@ -46,6 +47,13 @@ def _check_operations(pickled: bytes) -> None:
         index: Any = argument if operation.name.endswith("PUT") else 0
         if max(count, index) > _MAX_OPERATIONS:
             raise ValueError(f"it holds more than {_MAX_OPERATIONS:,} values")
+        if operation.name in ("GLOBAL", "STACK_GLOBAL", "INST"):
+            return  # The unpickler stops here, and says which it was.
+        # Hashing nested tuples can overflow the C stack, or take exponential time.
+        if operation.name.startswith(("TUPLE", "FROZENSET")):
+            raise ValueError("it holds a tuple or a set; pack JSON text, or lists")
+        if isinstance(argument, int) and argument.bit_length() > _MAX_INTEGER_BITS:
+            raise ValueError("it holds an enormous integer; pack JSON text")
 
 
 def _check_size(value: Any) -> None:
@@ -57,7 +65,7 @@ def _check_size(value: Any) -> None:
         item = pending.pop()
         if isinstance(item, dict):
             item = [*item, *item.values()]
-        if isinstance(item, list | tuple):
+        if isinstance(item, list):
             pending += item
         size += item.__sizeof__()
         if size > 2 * MAX_UNPACKED_BYTES or len(pending) > _MAX_OPERATIONS:

@@ -54,7 +54,10 @@ def load_problems(path: Path | None) -> ProblemSet:
     faults: list[str] = []
     digest, size = hashlib.sha256(), 0
     for position, (place, record) in enumerate(_records(path)):
-        text = exact_json.dumps(record)
+        try:
+            text = exact_json.dumps(record)
+        except RecursionError:
+            raise DataError(f"{place}: nested too deeply") from None
         digest.update(text.encode())
         size += len(text)
         if position == MAX_PROBLEMS or size > MAX_FILE_CHARACTERS:
@@ -87,6 +90,8 @@ def _unpacked_size(suite: Suite) -> int:
             size += len(case.stdin) + len(case.expected)
         elif isinstance(case, CallCase):
             size += len(exact_json.dumps([case.arguments, case.accepted]))
+        else:
+            size += len(case.test)
     return size
 
 

@@ -2,7 +2,9 @@
 
 import ast
 import builtins
+import os
 import re
+import threading
 
 from envwire_envs.failures import DataError
 
@@ -10,6 +12,12 @@ _FUTURE_IMPORT = re.compile(r"^from __future__ import [\w, ]+$", re.MULTILINE)
 _STARTS_INDENTED = re.compile(r"(?>(?:[ \t]*+(?:#.*)?\n)*)[ \t]")
 # The harness supplies these, since tests build expected values with them.
 _CONSTRUCTORS = {"Counter", "Decimal", "Fraction", "OrderedDict", "defaultdict", "deque"}
+
+# Python 3.11.5 to 3.11.7 raise SystemError when two threads parse at once.
+_parsing = threading.Lock()
+os.register_at_fork(
+    before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
+)
 
 
 def is_valid(source: str) -> bool:
@@ -25,6 +33,18 @@ def defines(source: str, function: str, what: str) -> bool:
     return any(isinstance(node, ast.FunctionDef) and node.name == function for node in body)
 
 
+def has_unittest_class(source: str) -> bool:
+    if "TestCase" not in source:
+        return False
+    classes = (
+        node for node in ast.walk(_parse(source, "a test")) if isinstance(node, ast.ClassDef)
+    )
+    parts = (part for node in classes for base in node.bases for part in ast.walk(base))
+    return any(
+        getattr(part, "attr", getattr(part, "id", "")).endswith("TestCase") for part in parts
+    )
+
+
 def bound_names(source: str, what: str) -> set[str]:
     """The names that the source defines, assigns or imports."""
     return _bound_in(_parse(source, what))
@@ -36,15 +56,16 @@ def tested_names(test: str, provided: set[str], what: str) -> tuple[str, ...]:
     A built-in name is among them only where nothing else could be: `assert sum(10, 15) == 6`.
     """
     tree = _parse(test, what)
-    known = provided | _bound_in(tree) | _CONSTRUCTORS
     nodes = list(ast.walk(tree))
+    used = {node.id for node in nodes if isinstance(node, ast.Name)}
+    unknown = used - provided - _bound_in(tree) - _CONSTRUCTORS
     called = [
         node.func.id
         for node in nodes
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
-        if node.func.id not in known
+        if node.func.id in unknown
     ]
-    free = {node.id for node in nodes if isinstance(node, ast.Name)} - known - vars(builtins).keys()
+    free = unknown - vars(builtins).keys()
     if free or provided:
         return tuple(sorted(free.intersection(called)))
     return tuple(called[:1])
@@ -64,7 +85,8 @@ def join(starter: str, code: str) -> str:
 
 def _parse(source: str, what: str) -> ast.Module:
     try:
-        return ast.parse(source)
+        with _parsing:
+            return ast.parse(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise DataError(f"{what} is not valid Python: {error}") from None
 

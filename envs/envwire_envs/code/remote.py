@@ -5,43 +5,39 @@ import math
 import re
 import time
 from collections.abc import Generator, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from envwire_envs.code import harness, languages
 from envwire_envs.code.backend import (
     COMPILE_SECONDS,
     Backend,
     Budget,
+    Inputs,
     MissingToolchain,
     Program,
     Run,
     to_bytes,
 )
 from envwire_envs.code.harness.protocol import SOURCE_FILE
+from envwire_envs.code.remote_replies import NOT_FOUND, STDOUT_FILE, read_batch, read_run
 from envwire_envs.code.retrying import Poster, Retries, TooLarge
 from envwire_envs.code.verdicts import Verdict
 from envwire_envs.failures import DataError, Unavailable
 
 _RUN, _BATCH = "/run_code", "/common_evaluate_batch"
 _BATCH_CASES = 32
-_SMALLEST_CUT = 64 << 10
 _ROOM_FOR_STACKS = 512 << 20
-_NOT_FOUND = 127
 _PROOF_BUDGET = Budget(seconds=10, memory_mb=1024, output_bytes=1024)
 _PROOF_SECONDS = 5
 
 # Stock SandboxFusion loses the end of a long stdout, and `go test` hides a good report. A file
 # that is fetched afterwards has neither fault.
-_STDOUT_FILE = "stdout.txt"
 _START_HARNESS = f"""\
 import os, resource, sys
-os.dup2(os.open("{_STDOUT_FILE}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
+os.dup2(os.open("{STDOUT_FILE}", os.O_WRONLY | os.O_CREAT | os.O_APPEND), 1)
 resource.setrlimit(resource.RLIMIT_FSIZE, ({{file_bytes}}, {{file_bytes}}))
 resource.setrlimit(resource.RLIMIT_DATA, ({{memory_bytes}}, {{memory_bytes}}))
 from harness.main import main
@@ -51,7 +47,7 @@ main(["{{mode}}", "."])
 _GO_REPORT_TO_FILE = f"""
 func init() {{
 	envwireOS.Args = append(envwireOS.Args, "-test.v")
-	envwireOS.Stdout, _ = envwireOS.Create("{_STDOUT_FILE}")
+	envwireOS.Stdout, _ = envwireOS.Create("{STDOUT_FILE}")
 }}
 """
 # ScaleBox runs several cases in one interpreter, and does not wait for their threads.
@@ -66,35 +62,6 @@ try:
 finally:
     [each.join() for each in set(threading.enumerate()) - before if not each.daemon]
 """
-
-
-class _Stage(msgspec.Struct):
-    status: str
-    execution_time: float | None = None
-    return_code: int | None = None
-    stdout: str | None = None
-    stderr: str | None = None
-
-    @property
-    def succeeded(self) -> bool:
-        return self.status == "Finished" and self.return_code == 0
-
-
-class _Reply(msgspec.Struct):
-    status: str
-    message: str | None = None
-    compile_result: _Stage | None = None
-    run_result: _Stage | None = None
-    files: dict[str, bytes] | None = None
-
-
-class _BatchCase(msgspec.Struct):
-    exec_info: _Reply | None = None
-    test_info: dict[str, dict[str, Any]] | None = None
-
-
-class _BatchReply(msgspec.Struct):
-    tests: list[_BatchCase]
 
 
 class RemoteBackend(Backend):
@@ -116,15 +83,13 @@ class RemoteBackend(Backend):
         self._poster = Poster(workers, retries or Retries())
         self._proven_until = 0.0
 
-    def run(
-        self, program: Program, inputs: Sequence[str], budget: Budget
-    ) -> Generator[Run, None, None]:
+    def run(self, program: Program, inputs: Inputs, budget: Budget) -> Generator[Run, None, None]:
         run_alone = partial(self._run_alone, _run_request(program, budget), budget)
         if not (self._sends_batches and len(inputs) > 1 and _fits_a_batch(program)):
             yield from self._in_order(run_alone, inputs)
             return
-        for start in range(0, len(inputs), _BATCH_CASES):
-            batch = inputs[start : start + _BATCH_CASES]
+        remaining = iter(inputs)
+        while batch := list(islice(remaining, _BATCH_CASES)):
             runs = self._run_batch(program, batch, budget)
             for index, stdin in enumerate(batch):
                 yield runs.get(index) or run_alone(stdin)
@@ -136,9 +101,9 @@ class RemoteBackend(Backend):
     def _run_alone(self, request: dict[str, Any], budget: Budget, stdin: str) -> Run:
         run = self._post(request, budget, stdin)
         # A program can exit as the shell does for a missing command, but an empty one cannot.
-        if run.exit_code == _NOT_FOUND:
+        if run.exit_code == NOT_FOUND:
             control = self._post(request | {"code": "", "files": {}}, budget, "")
-            if control.exit_code == _NOT_FOUND:
+            if control.exit_code == NOT_FOUND:
                 raise MissingToolchain(f"the remote sandbox cannot run {request['language']}")
         if request["language"] == languages.PYTHON and (run.exit_code or not run.stdout):
             self._prove_harness()
@@ -155,9 +120,7 @@ class RemoteBackend(Backend):
         self._proven_until = time.monotonic() + _PROOF_SECONDS
 
     def _post(self, request: dict[str, Any], budget: Budget, stdin: str) -> Run:
-        def read(body: bytes) -> Run:
-            return _as_run(msgspec.json.decode(body, type=_Reply), budget, request["fetch_files"])
-
+        read = partial(read_run, budget=budget, from_file=bool(request["fetch_files"]))
         request = request | {"stdin": to_bytes(stdin).decode()}
         try:
             return self._poster.post(
@@ -192,20 +155,11 @@ class RemoteBackend(Backend):
                 "extra": {"run_all_cases": True, "total_timeout": math.ceil(seconds)},
             },
         }
-        read = msgspec.json.Decoder(_BatchReply).decode
+        read = partial(read_batch, budget=budget)
         try:
-            reply = self._poster.post(self._server + _BATCH, request, read, seconds, _cap(budget))
+            return self._poster.post(self._server + _BATCH, request, read, seconds, _cap(budget))
         except TooLarge:
             return {}
-        runs = {}
-        for case in reply.tests:
-            with suppress(KeyError, TypeError, ValueError):
-                index = int((case.test_info or {})["output"]["stdout"])
-                run = _as_run(case.exec_info or _Reply("SandboxError"), budget, [])
-                # A crash may be the shared interpreter's doing, and a compiler may be missing.
-                if (run.stopped_by or not run.exit_code) and run.exit_code != _NOT_FOUND:
-                    runs[index] = replace(run, may_be_cut=False)
-        return runs
 
 
 def _fits_a_batch(program: Program) -> bool:
@@ -218,7 +172,7 @@ def _fits_a_batch(program: Program) -> bool:
 
 
 def _run_request(program: Program, budget: Budget) -> dict[str, Any]:
-    code, files, fetched = program.source, dict(program.files), [_STDOUT_FILE]
+    code, files, fetched = program.source, dict(program.files), [STDOUT_FILE]
     if program.language in (languages.PYTHON, "python_gpu"):
         files |= {SOURCE_FILE: code, **_harness_files()}
         # The server's own memory limit is every thread's stack size too, so no thread could start.
@@ -249,37 +203,3 @@ def _harness_files() -> dict[str, str]:
 
 def _cap(budget: Budget) -> int:
     return 6 * budget.output_bytes + (32 << 20)
-
-
-def _as_run(reply: _Reply, budget: Budget, fetched: list[str]) -> Run:
-    """Raises ValueError for a reply that tells of the server's failure, not the program's."""
-    built, ran = reply.compile_result, reply.run_result
-    errors = [stage for stage in (built, ran) if stage and stage.status == "Error"]
-    # Scala without an object is reported as the server's error, but alone has an exit code.
-    is_rejected_code = built is not None and built.status == "Error" and built.return_code
-    if (errors or reply.status not in ("Success", "Failed")) and not is_rejected_code:
-        raise ValueError(f"{reply.status}: {reply.message!s:.200}")
-    compile_seconds = built.execution_time if built else None
-    if built and not built.succeeded:
-        return Run(
-            stopped_by=Verdict.COMPILE_ERROR,
-            exit_code=built.return_code or 1,
-            stderr=(built.stderr or built.stdout or built.status),
-            compile_seconds=compile_seconds,
-        )
-    if not ran or (ran.status != "TimeLimitExceeded" and ran.return_code is None):
-        raise ValueError("the reply does not say how the program ended")
-
-    stdout = ran.stdout or ""
-    if fetched:
-        stdout = (reply.files or {}).get(_STDOUT_FILE, b"").decode(errors="replace")
-    stopped_by = Verdict.TIME_LIMIT if ran.status == "TimeLimitExceeded" else None
-    return Run(
-        stopped_by=Verdict.OUTPUT_LIMIT if len(stdout) > budget.output_bytes else stopped_by,
-        exit_code=ran.return_code or 0,
-        stdout=stdout,
-        stderr=ran.stderr or "",
-        seconds=ran.execution_time or 0,
-        compile_seconds=compile_seconds,
-        may_be_cut=not fetched and len(stdout) >= _SMALLEST_CUT,
-    )

@@ -4,11 +4,11 @@ import random
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
-import msgspec
 import requests
 from requests.adapters import HTTPAdapter
 
@@ -63,7 +63,7 @@ class Poster:
                 except requests.RequestException as error:
                     # Its text holds the URL, which may hold a secret.
                     failure = _PassingFailure(type(error).__name__)
-                except (ValueError, msgspec.DecodeError) as error:
+                except ValueError as error:
                     failure = _PassingFailure(str(error))
                 pause = self._retries.first_pause * 2 ** (attempt - 1) * random.uniform(0.5, 1.5)
                 pause = max(pause, failure.retry_after)
@@ -81,7 +81,8 @@ class Poster:
         with self._session.post(url, json=request, timeout=timeout, stream=True) as response:
             status = f"HTTP {response.status_code}"
             if response.status_code in _PASSING_STATUSES:
-                raise _PassingFailure(status, _seconds(response.headers.get("Retry-After", "")))
+                pause = seconds_to_wait(response.headers.get("Retry-After", ""))
+                raise _PassingFailure(status, pause)
             if response.status_code != 200:
                 said = next(response.iter_content(200), b"").decode(errors="replace")
                 raise Unavailable(f"the remote sandbox refused the request: {status} {said}")
@@ -95,7 +96,9 @@ class Poster:
             return bytes(body)
 
 
-def _seconds(retry_after: str) -> float:
-    if date := parsedate_tz(retry_after):
-        return mktime_tz(date) - time.time()
-    return int(retry_after) if retry_after.isdecimal() else 0
+def seconds_to_wait(retry_after: str) -> float:
+    """Read a Retry-After header, which is a number of seconds or a date. Anything else is 0."""
+    with suppress(ValueError, OverflowError, IndexError):
+        if date := parsedate_tz(retry_after):
+            return max(mktime_tz(date) - time.time(), 0)
+    return float(retry_after) if retry_after.isdecimal() else 0

@@ -61,7 +61,7 @@ class Suite:
     starter: str = ""
     """Code that the solution continues or builds on."""
     common_imports: bool = False
-    """Whether a whole Python program, as a function always can, may use modules unimported."""
+    """Whether a Python program may use the usual modules without importing them."""
     ignore_case: bool = False
     checker: str = ""
     """Python that defines `check(stdin, expected, actual)`, for problems with many answers."""

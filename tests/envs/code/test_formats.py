@@ -1,7 +1,9 @@
 import base64
 import json
 import pickle
+import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -40,6 +42,8 @@ def pack(value):
         {"public_test_cases": json.dumps(PUBLIC), "private_test_cases": pack(json.dumps(PRIVATE))},
         {"public_test_cases": PUBLIC, "private_test_cases": json.dumps(PRIVATE), "metadata": "{}"},
         PUBLIC + PRIVATE,
+        {"public_tests": {"input": ["1\n"], "output": ["2\n"]}, "private_tests": PRIVATE},
+        {"public_test_cases": PUBLIC, "private_test_cases": {"input": ["3\n"], "output": ["6\n"]}},
     ],
 )
 def test_every_format_gives_the_same_cases(tests):
@@ -64,10 +68,12 @@ def test_every_format_gives_the_same_call(tests):
     assert (case.function, case.arguments, case.accepted) == ("add", [1, 2], (3,))
 
 
-def test_a_result_is_unwrapped_only_if_all_are():
+@pytest.mark.parametrize("as_rows", [False, True])
+def test_a_result_is_unwrapped_only_if_all_are(as_rows):
     def accepted(outputs):
-        tests = {"fn_name": "f", "inputs": [[]] * len(outputs), "outputs": outputs}
-        return read_suite(tests).cases[0].accepted
+        rows = {"test_cases": [{"input": [], "output": output} for output in outputs]}
+        tests = rows if as_rows else {"inputs": [[]] * len(outputs), "outputs": outputs}
+        return read_suite(tests | {"fn_name": "f"}).cases[0].accepted
 
     assert accepted([[1], [2], [3, 4]]) == ([1],)
     assert accepted([[1]]) == (1, [1])
@@ -94,6 +100,9 @@ def test_a_problems_own_settings_win():
         ({"test_list": ["assert ("]}, "test_list item 1 is not valid Python"),
         ({"test": "x = 1", "entry_point": "f"}, "must define check"),
         ({"private_test_cases": "eJ!!"}, "cannot unpack private_test_cases"),
+        ({"public_tests": PUBLIC, "private_tests": {"in": ["1"]}}, "private_tests must be a list"),
+        (pack(b"})" + b"\x85" * 900_000 + b"Ns."), "holds a tuple"),
+        (pack([1 << 10_000_000]), "enormous integer"),
         ([{"input": "1", "output": "1", "testtype": "functional"}], "func_name"),
         (APPS | {"language": "cobol"}, 'unknown language "cobol"'),
         (APPS | {"timeout_seconds": -1}, "timeout_seconds"),
@@ -146,7 +155,31 @@ def test_any_record_gives_cases_or_a_data_error(record):
         assert read_suite(record).cases
 
 
-def test_a_runner_that_would_swallow_failures_is_refused():
-    test = "import unittest\nclass T(unittest.TestCase):\n    def test(self): assert f()\n"
+@pytest.mark.parametrize("bases", ["unittest.TestCase", "timed(TestCase)", "timed(), TestCase"])
+def test_a_runner_that_would_swallow_failures_is_refused(bases):
+    test = f"import unittest\nclass T({bases}):\n    def test(self): assert f()\n"
     with pytest.raises(DataError, match="pytest"):
         read_suite({"test": test + "unittest.main(exit=False)"})
+
+
+def test_tests_can_be_read_by_many_threads_at_once():
+    class Litter:
+        """Lets another thread run whenever garbage is collected, as it is during a parse."""
+
+        def __init__(self):
+            self.cycle = self
+
+        def __del__(self):
+            time.sleep(0.0001)
+            if reading:
+                Litter()
+
+    def read(depth):
+        return read(depth - 1) if depth else read_suite(["assert f([1, 2]) == [2]\n" * 300])
+
+    reading = Litter() is not None
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            assert len(set(threads.map(read, range(16)))) == 1
+    finally:
+        reading = False

@@ -196,3 +196,8 @@ def test_only_live_code_bench_programs_have_modules_imported_for_them(grade):
 def test_results_are_unwrapped_for_arguments_given_as_text_too(grade):
     tests = {"fn_name": "f", "inputs": ["1", "2", "3"], "outputs": [[1], [2], [3]]}
     assert grade("def f(a): return a", tests).score == 1
+
+
+def test_a_function_is_tried_out_with_the_modules_that_it_is_graded_with(backend):
+    code = "def double(n: List[int]): pass\nprint(gcd(4, 6))"
+    assert Grader(backend).try_out(code, read_suite(DOUBLE["call"]), None, "").stdout == "2\n"

@@ -110,3 +110,8 @@ def test_an_envwire_server_gives_the_same_result_and_its_outage_is_no_score(serv
     code.close()
     with pytest.raises(Unavailable):
         compute_score("", HALF_RIGHT, TESTS, **options)
+
+
+def test_a_misspelt_sandbox_level_raises_even_when_outages_are_zeros():
+    with pytest.raises(DataError, match="choose landlock"):
+        compute_score("", HALF_RIGHT, TESTS, sandbox_level="landlocked", on_error="zero")
