@@ -1,5 +1,6 @@
 import dataclasses
 import os
+from contextlib import closing
 
 import grpc
 import pytest
@@ -14,7 +15,8 @@ from envwire.v1 import environment_pb2 as pb
 from envwire.v1.environment_pb2_grpc import EnvironmentServiceStub
 from envwire_envs import DataError
 from envwire_service import Server
-from envwire_service.access.tokens import parse_tokens
+from envwire_service.access.roles import Access
+from envwire_service.access.tokens import Tokens, parse_tokens
 from envwire_service.recorder import Recorder
 from tests.command import run
 from tests.counter import ADD, FINISH, Counter
@@ -144,6 +146,8 @@ def test_a_spoiled_token_file_changes_nothing_and_is_not_quoted(guarded, connect
     [
         ("# none\n", "no tokens"),
         ("trainer short\n", "16 to 1,024"),
+        pytest.param(f"agent {'x' * 10_240}", "16 to 1,024", id="long token"),
+        pytest.param("#" * (3 << 20), "too long", id="long file"),
         (f"admin {TRAINER}\n", "line 1"),
         (f"trainer {TRAINER}\n\nagent {TRAINER}\n", "line 3: this token already has the other"),
     ],
@@ -166,6 +170,34 @@ def test_no_complaint_about_a_token_file_quotes_a_token(words):
     except DataError as error:
         roles = str(error)
     assert "0123456789" not in str(roles)
+
+
+def test_a_withdrawn_token_fails_every_recheck(tmp_path, stack):
+    (path := tmp_path / "tokens").write_text(f"agent {AGENT}\n")
+    access = Access(stack.enter_context(closing(Tokens(path))))
+    recheck = access.rechecker(access.identify([("authorization", f"Bearer {AGENT}")]))
+    path.write_text(f"trainer {TRAINER}\n")
+    eventually(lambda: access.revision)
+    for _ in range(2):
+        with fails_with(Reason.UNAUTHENTICATED, "withdrawn"):
+            recheck()
+
+
+def test_only_a_header_with_a_known_token_is_admitted(tmp_path, stack):
+    (path := tmp_path / "tokens").write_text(f"agent {AGENT}\n")
+    access = Access(stack.enter_context(closing(Tokens(path))))
+
+    @given(st.lists(st.sampled_from(["Bearer ", "bearer", " ", AGENT, AGENT[1:]]) | st.text()))
+    def identify(words):
+        header = "".join(words)
+        try:
+            caller = access.identify([("authorization", header)])
+        except envwire.CallerError as error:
+            assert AGENT[1:] not in str(error)  # noqa: PT017
+        else:
+            assert (caller.role, header.lower().split()) == ("agent", ["bearer", AGENT.lower()])
+
+    identify()
 
 
 def test_listening_beyond_loopback_with_no_authentication_takes_a_flag():

@@ -64,10 +64,10 @@ class Access(grpc.ServerInterceptor):
 
         def recheck() -> None:
             nonlocal checked
-            if tokens and checked != tokens.revision:
-                checked = tokens.revision
+            if tokens and checked != (revision := tokens.revision):
                 if tokens.role_of(caller.token) is not caller.role:
                     raise _unauthenticated("this token was withdrawn, or given another role")
+                checked = revision
 
         return recheck
 

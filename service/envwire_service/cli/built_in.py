@@ -135,9 +135,13 @@ class BuiltIn:
         """Read them from a file or the environment, since anyone can see a command line."""
         if self.gitea_credentials:
             with open_text(self.gitea_credentials, secret=True) as file:
-                if credentials := file.read(_MAX_CREDENTIALS_LENGTH).strip():
-                    return credentials
-            raise DataError(f"{self.gitea_credentials}: empty; write a token, or user:password")
+                text = file.read(_MAX_CREDENTIALS_LENGTH + 1)
+            if not text.strip() or len(text) > _MAX_CREDENTIALS_LENGTH:
+                problem = "too long" if text.strip() else "empty"
+                raise DataError(
+                    f"{self.gitea_credentials}: {problem}; write a token, or user:password"
+                )
+            return text.strip()
         token, user, password = (
             os.environ.get(f"ENVWIRE_GITEA_{name}", "") for name in ("TOKEN", "USER", "PASSWORD")
         )

@@ -17,6 +17,7 @@ from envwire_service.rpc.listening import explained, free_port
 from envwire_service.settings import Settings
 
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_LAST_PORT = 65535
 _POLL_SECONDS = 0.1
 _MAX_RESTART_PAUSE = 10.0
 _log = logging.getLogger(__name__)
@@ -121,6 +122,8 @@ def supervise(count: int, settings: Settings, signals: StopSignals) -> None:
 
 
 def _ports(host: str, first: int, count: int, flag: str) -> list[int]:
+    if first + count - 1 > _LAST_PORT:
+        raise click.UsageError(f"{count} workers need the ports after {flag}; choose a lower one")
     ports: list[int] = []
     while len(ports) < count:
         wanted = first + len(ports) if first else 0

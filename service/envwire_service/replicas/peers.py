@@ -37,6 +37,7 @@ class Peers:
         self._resolved: dict[str, list[str]] = {}
         self._unresolved_since: dict[str, float] = {}
         self._addresses: dict[tuple[str, int], Address] = {}
+        self._is_crowded = False
         self._lock = threading.Lock()
         self._asked: dict[str, Promise[Peer]] = {}
         self._heard: OrderedDict[str, float] = OrderedDict()
@@ -98,9 +99,7 @@ class Peers:
 
     def _poll(self) -> None:
         listed = self._resolve()
-        for key, name in listed.items():
-            if key not in self._addresses and len(self._addresses) < MAX_ADDRESSES:
-                self._addresses[key] = Address(name, *key, self._settings)
+        self._add(listed)
         before = {key: address.peer for key, address in self._addresses.items()}
         list(self._visitors.map(lambda each: each.visit(self._own_id), self._addresses.values()))
         for key, address in list(self._addresses.items()):
@@ -117,6 +116,14 @@ class Peers:
                     _remember(self._gone, earlier.id)
         self.by_id = {a.peer.id: a.peer for a in self._addresses.values() if a.peer}
         self.own_address = next((key for key, a in self._addresses.items() if a.is_own), None)
+
+    def _add(self, listed: dict[tuple[str, int], str]) -> None:
+        for key, name in listed.items():
+            if key not in self._addresses and len(self._addresses) < MAX_ADDRESSES:
+                self._addresses[key] = Address(name, *key, self._settings)
+        was_crowded, self._is_crowded = self._is_crowded, len(listed) > MAX_ADDRESSES
+        if self._is_crowded and not was_crowded:
+            _log.error("--peers has %d addresses; only %d are used", len(listed), MAX_ADDRESSES)
 
     def _resolve(self) -> dict[tuple[str, int], str]:
         """Map addresses to their names. A name that fails to resolve keeps its last addresses."""

@@ -2,6 +2,7 @@ import dataclasses
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 import grpc
@@ -10,7 +11,8 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from envwire import Reason
 from envwire.v1 import environment_pb2 as pb
-from envwire_service.replicas import address
+from envwire_service.replicas import address, peers
+from envwire_service.settings import Settings
 from tests.counter import ADD, FINISH, WAIT, Counter
 from tests.credentials import AGENT, TRAINER, Authority, token_file
 from tests.expect import eventually, fails_with
@@ -279,3 +281,13 @@ def test_rotating_the_token_that_opened_a_relay_fails_no_other_caller(replicas, 
     assert stub.Step(step(quick, 1), metadata=header, timeout=20).observation.text == "2"
     owner.counter.gate.set()
     assert waiting.result().reward == 1
+
+
+def test_addresses_beyond_the_limit_are_left_out_aloud(monkeypatch, caplog):
+    visited = []
+    monkeypatch.setattr(address.Address, "visit", lambda self, _: visited.append(self.port))
+    listed = [f"127.0.0.1:{port + 1}" for port in range(10 * peers.MAX_ADDRESSES)]
+    with closing(peers.Peers(Settings(peers=listed), "own")) as known:
+        known.start()
+    assert len(set(visited)) == peers.MAX_ADDRESSES
+    assert caplog.text.count("only 256 are used") == 1

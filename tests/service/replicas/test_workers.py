@@ -86,6 +86,7 @@ def test_a_second_signal_stops_workers_that_are_draining(workers, connect, await
         (("--db", "memory://"), "cannot share"),
         (("--triage-bugs", "absent.jsonl"), "absent.jsonl"),
         (("--peers", "127.0.0.1:1"), "not both"),
+        (("--port", 65535), "need the ports after --port"),
     ],
 )
 def test_a_bad_setting_is_reported_once(flags, problem):
