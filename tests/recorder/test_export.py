@@ -3,6 +3,7 @@ import os
 import pty
 import subprocess
 import sys
+import threading
 
 import pytest
 from click.testing import CliRunner
@@ -12,7 +13,7 @@ from envwire_service.cli.commands.export import command
 from envwire_service.export import parquet
 from envwire_service.recorder import episodes
 from tests.command import COMMAND, run
-from tests.expect import optional_module
+from tests.expect import eventually, optional_module
 from tests.recorder.samples import episode
 
 TEXT = "two\nlines\0 \N{ROCKET}"
@@ -128,6 +129,17 @@ def test_a_failed_export_leaves_the_old_file(hosted, tmp_path, monkeypatch):
     done = run("export", "--target", hosted.address, "-o", path)
     assert (done.returncode, done.stderr.count("\n")) == (1, 1)
     assert [each.read_text() for each in folder.iterdir()] == ["old"]
+
+
+def test_a_stopped_export_leaves_no_draft(hosted, tmp_path, monkeypatch, stack):
+    stopped = threading.Event()
+    stack.callback(stopped.set)
+    monkeypatch.setattr(episodes, "load", lambda *_: stopped.wait(60) and [])
+    command = [*COMMAND, "export", "--target", hosted.address, "-o", tmp_path / "episodes.jsonl"]
+    with subprocess.Popen(command) as process:
+        eventually(lambda: any(tmp_path.iterdir()), 60)
+        process.terminate()
+    assert (process.returncode, list(tmp_path.iterdir())) == (143, [])
 
 
 def test_a_report_that_cannot_be_written_leaves_the_old_episodes_too(export, tmp_path):

@@ -1,10 +1,26 @@
-"""The signals that stop a server."""
+"""The signals that stop a command."""
 
 import select
 import signal
 import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@contextmanager
+def unwinding_on_signals() -> Iterator[None]:
+    """Have SIGTERM and SIGHUP run `finally` blocks, as Ctrl-C does, unless they are ignored."""
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda caught, _: sys.exit(128 + caught))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 class StopSignals:

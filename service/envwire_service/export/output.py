@@ -17,11 +17,8 @@ def open_output(path: Path) -> Iterator[BinaryIO]:
         if str(path) == "-":
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
-        elif path.exists() and not path.is_file():
-            with path.open("wb") as stream:
-                yield stream
         else:
-            with replace_file(path.resolve()) as file:
+            with replace_file(path) as file:
                 yield file.buffer
     except BrokenPipeError:
         raise

@@ -10,6 +10,7 @@ from envwire import RecordedEpisode
 from envwire._records import OUTCOMES
 from envwire_service import export
 from envwire_service.cli.settings import finite
+from envwire_service.cli.signals import unwinding_on_signals
 from envwire_service.cli.terminal import connect, target_option
 
 if TYPE_CHECKING:
@@ -78,7 +79,7 @@ def command(
     if kind == "chat" or (wanted["min_reward"], wanted["max_reward"]) != (None, None):
         wanted["outcomes"] = wanted["outcomes"] or export.SCORED
 
-    with connect(target) as client, _progress_bar() as bar:
+    with unwinding_on_signals(), connect(target) as client, _progress_bar() as bar:
         total = client.recorder.count(**wanted)
         stored = total or client.recorder.count()
         episodes = bar.track(client.recorder.episodes(**wanted), total, description="Exporting")
