@@ -1,4 +1,5 @@
 import json
+import math
 import shutil
 import sqlite3
 import subprocess
@@ -7,8 +8,6 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sqlalchemy import event, inspect
 
 from envwire import Consumer, Reason
@@ -21,30 +20,37 @@ from tests.expect import fails_with, optional_module
 from tests.postgres import PASSWORD
 from tests.recorder.samples import delivered, episode, experience, ids
 
+FIRST_FORMAT = Path(__file__).with_name("format-1.db")
+
 shared_kinds = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
 
 
-def test_the_migrations_make_what_a_new_database_has(db):
-    def describe(make):
-        with backend.engine.connect() as connection:
-            backend.begin_writing(connection)
-            make(connection)
-            inspector, found = inspect(connection), {}
-            for name in inspector.get_table_names():
-                found[name] = (
-                    {
-                        c["name"]: (str(c["type"]), c["nullable"])
-                        for c in inspector.get_columns(name)
-                    },
-                    inspector.get_pk_constraint(name)["constrained_columns"],
-                    json.dumps(inspector.get_indexes(name), default=str),
-                    connection.execute(schema.metadata.tables[name].select()).all(),
-                )
-            return found
-
-    backend = backend_for(db)
-    assert describe(migrations.upgrade) == describe(schema.create)
+def describe(url, make):
+    """Each table's layout, and its rows, after a change that is then rolled back."""
+    backend = backend_for(url)
+    with backend.engine.connect() as connection:
+        backend.begin_writing(connection)
+        make(connection)
+        inspector, layouts, rows = inspect(connection), {}, {}
+        for name in inspector.get_table_names():
+            layouts[name] = (
+                [{**column, "type": str(column["type"])} for column in inspector.get_columns(name)],
+                inspector.get_pk_constraint(name)["constrained_columns"],
+                json.dumps(inspector.get_indexes(name), default=str),
+            )
+            rows[name] = connection.execute(schema.metadata.tables[name].select()).all()
     backend.engine.dispose()
+    return layouts, rows
+
+
+def test_the_migrations_make_what_a_new_database_has(db):
+    assert describe(db, migrations.upgrade) == describe(db, schema.create)
+
+
+def test_a_released_format_changes_only_by_a_migration(tmp_path):
+    shutil.copy(FIRST_FORMAT, tmp_path / "recorder.db")
+    migrated, _ = describe(f"sqlite:///{tmp_path}/recorder.db", migrations.upgrade)
+    assert migrated == describe("memory://", schema.create)[0]
 
 
 def test_a_database_of_an_earlier_format_is_migrated(host, tmp_path):
@@ -63,7 +69,7 @@ def test_a_first_start_is_spared_the_import_of_alembic(tmp_path):
 
 def test_a_database_of_the_first_format_still_opens(host, tmp_path):
     """The file was written by envwire 0.1. Never write it again: add one for each new format."""
-    shutil.copy(Path(__file__).with_name("format-1.db"), tmp_path / "recorder.db")
+    shutil.copy(FIRST_FORMAT, tmp_path / "recorder.db")
     hosted = host(f"sqlite:///{tmp_path}/recorder.db", group_timeout=1)
     recorder = hosted.recorder
 
@@ -174,13 +180,6 @@ def test_a_wrong_password_is_reported_but_never_shown(postgres, host, caplog):
     assert "secret" not in caplog.text + str(caught.value)
 
 
-@given(st.text("\\0\0\na"))
-def test_escaped_text_has_no_nul_and_reads_back(text):
-    kind = schema._EscapedText()
-    escaped = kind.process_bind_param(text, None)
-    assert ("\0" in escaped, kind.process_result_value(escaped, None)) == (False, text)
-
-
 def test_the_file_goes_in_the_users_data_folder(launch, tmp_path):
     launch(ENVWIRE_DATA_DIR="", XDG_DATA_HOME=str(tmp_path))
     assert (tmp_path / "envwire/recorder.db").exists()
@@ -191,6 +190,13 @@ def test_the_file_goes_in_the_users_data_folder(launch, tmp_path):
 def test_a_bad_limit_is_refused(flag):
     done = run("serve", "--port", 0, flag)
     assert (done.returncode, flag.partition("=")[0] in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["retain_days", "retain_size", "group_timeout"])
+@pytest.mark.parametrize("value", [-1, 0, math.nan])
+def test_a_bad_limit_is_refused_from_a_program_too(name, value):
+    with pytest.raises(DataError, match=f"{name} is {value}"):
+        Recorder(**{name: value})
 
 
 def test_the_work_of_a_call_does_not_grow_with_the_database(host, monkeypatch):

@@ -16,7 +16,7 @@ BULK = "x" * 10_000
 
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
-    monkeypatch.setattr(retention, "STRIDE", 2)
+    monkeypatch.setattr(retention, "STRIDE", 3)
     monkeypatch.setattr(retention, "CLAIM_GRACE_SECONDS", 0)
 
 
@@ -107,6 +107,15 @@ def test_an_answer_that_retention_cuts_short_is_an_error(hosted, recorder, sweep
     with fails_with(Reason.UNSPECIFIED, "retention removed 2 of") as caught:
         next(found)
     assert not caught.value.retryable
+
+
+def test_large_updates_are_removed_a_transaction_each(hosted, recorder, monkeypatch):
+    monkeypatch.setattr(retention, "STRIDE_BYTES", 3 * len(BULK))
+    recorder.record_history(experience(name, text=BULK) for name in "abcdef")
+    for names in ("ab", "cd", "ef"):
+        recorder.update_reward(1, list(names))
+    sweep = Sweep(hosted.backend._database, Policy(None, 1, False, 600))
+    assert [len(list(recorder.experiences())) for _ in sweep.run()] == [4, 2, 0]
 
 
 def test_dropping_is_counted_and_spares_what_a_worker_holds(store, recorder, sweep):

@@ -12,6 +12,7 @@ from itertools import chain
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from sqlalchemy import (
     URL,
@@ -176,14 +177,23 @@ def backend_for(location: str) -> Backend:
     scheme, separator, rest = location.partition("://")
     if location == "memory://":
         return Sqlite(None)
+    if "\0" in unquote(location):
+        raise DataError(_BAD_URL)
     if scheme == "sqlite" and rest.startswith("/") and rest not in ("/", "/:memory:"):
-        return Sqlite(Path(rest[1:]).expanduser().absolute())
+        return Sqlite(_file(rest[1:]))
     if separator and scheme in ("postgresql", "postgres", "postgresql+psycopg"):
         if rest.count("@") > 1:
             raise DataError("the database URL has more than one @; write %40 in a password")
         if url := _parse(location):
             return Postgresql(url)
     raise DataError(_BAD_URL)
+
+
+def _file(path: str) -> Path:
+    try:
+        return Path(path).expanduser().absolute()
+    except RuntimeError:
+        raise DataError(f"{path}: that home folder is unknown; give the path in full") from None
 
 
 def _parse(location: str) -> URL | None:

@@ -5,22 +5,22 @@ import math
 from collections.abc import Sized
 
 from envwire._errors import Reason, error_for, invalid
+from envwire_service.sessions.resets import MAX_NAME_LENGTH
 
-MAX_ID_CHARACTERS = 256
 MAX_ITEMS = 10_000
 MAX_PAGE = 1000
 _DEFAULT_PAGE = 100
 
 
 def quoted(text: str) -> str:
-    return json.dumps(text[:MAX_ID_CHARACTERS], ensure_ascii=False)
+    return json.dumps(text[:MAX_NAME_LENGTH], ensure_ascii=False)
 
 
 def check_id(field: str, value: str, *, required: bool = False) -> None:
     if required and not value:
-        raise invalid(f"{field} is empty; give 1 to {MAX_ID_CHARACTERS} characters")
-    if len(value) > MAX_ID_CHARACTERS:
-        raise invalid(f"{field} has {len(value):,} characters; the limit is {MAX_ID_CHARACTERS}")
+        raise invalid(f"{field} is empty; give 1 to {MAX_NAME_LENGTH} characters")
+    if len(value) > MAX_NAME_LENGTH:
+        raise invalid(f"{field} has {len(value):,} characters; the limit is {MAX_NAME_LENGTH}")
 
 
 def check_count(name: str, items: Sized, limit: int = MAX_ITEMS) -> None:

@@ -16,8 +16,8 @@ from envwire_service.recorder.schema import (
     late_rewards,
     tags,
 )
+from envwire_service.sessions.resets import MAX_TAGS
 
-MAX_TAGS = 32
 SCORED = (records_pb2.OUTCOME_TERMINATED, records_pb2.OUTCOME_TRUNCATED)
 _OUTCOMES = {*SCORED, records_pb2.OUTCOME_ABANDONED, records_pb2.OUTCOME_FAILED}
 

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from envwire_service.recorder.database import Write
 from envwire_service.recorder.schema import episodes
@@ -15,6 +15,15 @@ _WAITING = select(
     episodes.c.group_id, episodes.c.group_size, episodes.c.number, episodes.c.stored_at
 )
 _MEMBERS = _WAITING.where(episodes.c.group_id.in_(bindparam("ids")), episodes.c.parcel.is_(None))
+# Asked first, so that a large group's members are not all fetched each time that one ends.
+_DUE = (
+    _MEMBERS.with_only_columns(episodes.c.group_id)
+    .group_by(episodes.c.group_id, episodes.c.group_size)
+    .having(
+        (func.count() >= episodes.c.group_size)
+        | (func.min(episodes.c.stored_at) + bindparam("timeout") <= bindparam("now"))
+    )
+)
 # In the index's own order, without which PostgreSQL may walk every episode by its number.
 OLDEST = _WAITING.where(episodes.c.parcel.is_(None)).order_by(episodes.c.parcel, episodes.c.number)
 _SEAL = episodes.update().where(
@@ -27,10 +36,11 @@ _SEAL = episodes.update().where(
 
 def seal(write: Write, group_ids: Collection[str], timeout: float) -> None:
     """Seal those of these groups that are complete or overdue."""
-    if not group_ids:
+    asked = {"ids": list(group_ids), "timeout": timeout, "now": write.now}
+    if not (due := group_ids and write.connection.scalars(_DUE, asked).all()):
         return
     waiting = defaultdict(list)
-    for row in write.connection.execute(_MEMBERS, {"ids": list(group_ids)}):
+    for row in write.connection.execute(_MEMBERS, {"ids": due}):
         waiting[row.group_id, row.group_size].append(row)
 
     sealed = []

@@ -1,11 +1,13 @@
 """The recorder, assembled."""
 
+import math
 from functools import partial
 
 import grpc
 
 from envwire._errors import EnvwireError
 from envwire.v1.records_pb2 import RecordedEpisode
+from envwire_envs import DataError
 from envwire_service.defaults import GROUP_TIMEOUT
 from envwire_service.recorder import episodes
 from envwire_service.recorder.batcher import Batcher, failed
@@ -41,6 +43,9 @@ class Recorder:
         drop_undelivered: bool = False,
         group_timeout: float = GROUP_TIMEOUT,
     ) -> None:
+        _check_positive(
+            retain_days=retain_days, retain_size=retain_size, group_timeout=group_timeout
+        )
         if db == "memory://":
             retain_size = retain_size or MEMORY_BYTES
         max_age = retain_days and retain_days * 24 * 3600
@@ -94,3 +99,9 @@ class Recorder:
         with self._database.read() as connection:
             found = episodes.find(connection, episode_ids)
         return [episodes.taken(each) if each in found else None for each in episode_ids]
+
+
+def _check_positive(**settings: float | None) -> None:
+    for name, value in settings.items():
+        if value is not None and not 0 < value < math.inf:
+            raise DataError(f"{name} is {value}; give a finite number above 0")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from sqlalchemy import ColumnElement, Table, func, select
+from sqlalchemy import Column, ColumnElement, Table, func, select
 
 from envwire_service.recorder import consumers, groups, schema
 from envwire_service.recorder.database import Database, Write
@@ -21,13 +21,15 @@ from envwire_service.recorder.schema import (
     episodes,
     experiences,
 )
+from envwire_service.runs import runs
 
 # Trimming to this much of the size limit leaves room for what comes before the next pass.
 TRIM_TO = 0.8
 # A consumed experience stays this long after it was last asked for, for its reply and a resend.
 CLAIM_GRACE_SECONDS = 60
-# How far along the numbers one transaction goes.
+# One transaction deals with this many rows, and with this many bytes unless its first has more.
 STRIDE = 1000
+STRIDE_BYTES = 16 << 20
 
 # Deals with the records from one number to another, and says whether later ones may be due.
 _Step = Callable[[Write, int, int], bool]
@@ -65,14 +67,15 @@ class Sweep:
         else:
             yield from unclaimed
 
-    def _walk(self, key: ColumnElement[int], step: _Step) -> Iterator[None]:
+    def _walk(self, key: Column[int], step: _Step) -> Iterator[None]:
+        ahead = select(key, key.table.c.size).order_by(key).limit(STRIDE)
         last = 0
         while True:
             with self._database.write() as write:
-                first = write.connection.scalar(select(func.min(key)).where(key > last))
-                if first is None:
+                if not (rows := write.connection.execute(ahead.where(key > last)).all()):
                     return
-                last = min(first + STRIDE, write.last_number)
+                stretch = next(runs(rows, lambda row: row.size, STRIDE_BYTES))
+                first, last = stretch[0][0], stretch[-1][0]
                 if not step(write, first, last):
                     return
             yield

@@ -38,7 +38,8 @@ class Store(Protocol):
 
 class TooLong(ValueError):
     def __init__(self) -> None:
-        super().__init__("made an episode that is over the recorder's limit of 64 MiB")
+        limit = MAX_RECORD_BYTES >> 20
+        super().__init__(f"made an episode that is over the recorder's limit of {limit} MiB")
 
 
 class Recording:

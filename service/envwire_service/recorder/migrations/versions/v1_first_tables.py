@@ -23,13 +23,15 @@ def upgrade() -> None:
             "episode_id": Text,
             "environment": Text,
             "task": Text,
+            "group_id": Text,
             "group_size": _NUMBER,
             "outcome": SmallInteger,
             "reward": Double,
             "stored_at": Double,
             "size": _NUMBER,
+            "parcel": _NUMBER,
         },
-        {"group_id": Text, "parcel": _NUMBER},
+        optional=("group_id", "parcel"),
     )
     _index("episodes", "id", "episode_id", unique=True)
     _index("episodes", "parcel", "parcel", "number")
@@ -46,8 +48,14 @@ def upgrade() -> None:
     _table(
         "deliveries",
         {"parcel": _NUMBER, "consumer": _NUMBER},
-        {"state": SmallInteger, "attempt": _NUMBER, "size": _NUMBER},
-        {"leased_until": Double, "request_id": Text},
+        {
+            "state": SmallInteger,
+            "attempt": _NUMBER,
+            "size": _NUMBER,
+            "leased_until": Double,
+            "request_id": Text,
+        },
+        optional=("leased_until", "request_id"),
     )
     _index("deliveries", "queue", "consumer", "state", "parcel")
     _index("deliveries", "expiry", "consumer", "leased_until", having="leased_until")
@@ -56,8 +64,15 @@ def upgrade() -> None:
     _table(
         "experiences",
         {"number": _NUMBER},
-        {"msg_id": Text, "model_version": Text, "stored_at": Double, "size": _NUMBER},
-        {"episode_id": Text, "step": _NUMBER},
+        {
+            "msg_id": Text,
+            "model_version": Text,
+            "episode_id": Text,
+            "step": _NUMBER,
+            "stored_at": Double,
+            "size": _NUMBER,
+        },
+        optional=("episode_id", "step"),
     )
     _index("experiences", "id", "msg_id", unique=True)
     _index("experiences", "model", "model_version", "number")
@@ -66,6 +81,7 @@ def upgrade() -> None:
         "claims",
         {"number": _NUMBER},
         {
+            "request_id": Text,
             "request_digest": LargeBinary,
             "reward": Double,
             "run_id": Text,
@@ -75,7 +91,7 @@ def upgrade() -> None:
             "asked_at": Double,
             "size": _NUMBER,
         },
-        {"request_id": Text},
+        optional=("request_id",),
     )
     _index("claims", "request", "request_id", unique=True)
     _index("claims", "task", "task_id", "run_id")
@@ -84,16 +100,12 @@ def upgrade() -> None:
 
 
 def _table(
-    name: str,
-    key: dict[str, Any],
-    required: dict[str, Any],
-    optional: dict[str, Any] | None = None,
+    name: str, key: dict[str, Any], rest: dict[str, Any], optional: tuple[str, ...] = ()
 ) -> None:
     op.create_table(
         f"envwire_{name}",
         *(Column(each, kind, primary_key=True, autoincrement=False) for each, kind in key.items()),
-        *(Column(each, kind, nullable=False) for each, kind in required.items()),
-        *(Column(each, kind) for each, kind in (optional or {}).items()),
+        *(Column(each, kind, nullable=each in optional) for each, kind in rest.items()),
     )
 
 
