@@ -1,6 +1,8 @@
 import pickle
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import MappingProxyType
 
@@ -79,6 +81,21 @@ def test_an_episode_takes_one_step_at_a_time(client, counter):
     with fails_with(Reason.CONFLICT):
         client.step_many([episode, episode], [ADD, ADD])
     assert episode.step(ADD).observation.text == "2"
+
+
+def test_a_signal_that_does_not_wake_a_waiting_step_still_ends_it(client, counter, stack):
+    def signal_this_thread():
+        eventually(lambda: counter.waiting)
+        signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    stack.callback(signal.signal, signal.SIGUSR1, before)
+    episode = client.reset("counter")
+    threading.Thread(target=signal_this_thread).start()
+    with pytest.raises(KeyboardInterrupt):
+        episode.step(WAIT)
+    counter.gate.set()
+    assert episode.step(WAIT).reward == 1
 
 
 def test_a_batch_of_steps_fails_item_by_item(client):

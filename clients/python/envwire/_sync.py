@@ -245,7 +245,9 @@ def _ask_all(link: Link, calls: Sequence[Call]) -> None:
             call.waiter.acquire()
             link.send(call)
         for call in calls:
-            call.waiter.acquire()
+            # A signal that lands just before a wait does not end it, and Ctrl-C would go unseen.
+            while not call.waiter.acquire(timeout=1):
+                pass
     except BaseException:
         link.give_up(calls)
         raise
