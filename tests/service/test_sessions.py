@@ -90,6 +90,8 @@ class TableMachine(RuleBasedStateMachine):
             if finish:
                 model.session.ending = Reason.SESSION_FINISHED
                 self.retire(model)
+        elif model in self.ended:
+            self.remember_anew(model)
         self.table.release(model.session)
 
     @precondition(lambda self: self.all)
@@ -116,7 +118,16 @@ class TableMachine(RuleBasedStateMachine):
             self.table.release(session)
         assert not due
         self.table.forget_ended()
-        self.ended = [m for m in self.ended if self.now - m.since < ENDED_SECONDS]
+        for model in [m for m in self.ended if self.now - m.since >= ENDED_SECONDS]:
+            if model.holds:
+                self.remember_anew(model)
+            else:
+                self.ended.remove(model)
+
+    def remember_anew(self, model):
+        model.since = self.now
+        self.ended.remove(model)
+        self.ended.append(model)
 
     def retire(self, model):
         model.since = self.now

@@ -125,9 +125,11 @@ class SessionTable(Generic[_S]):
         with self._lock:
             session.users -= 1
             if session.id not in self._live:
-                return
-            if session.ending is None:
-                self._touch(session)
+                # Its caller may resend a last step for as long as the recorder is down.
+                if session.id in self._ended:
+                    self._touch(session, self._ended)
+            elif session.ending is None:
+                self._touch(session, self._live)
             else:
                 self._retire(session)
 
@@ -138,7 +140,7 @@ class SessionTable(Generic[_S]):
             with self._lock:
                 if session := self._live.get(session_id):
                     session.kept_alive = True
-                    self._touch(session)
+                    self._touch(session, self._live)
                 else:
                     ended.append(session_id)
         return ended
@@ -151,7 +153,7 @@ class SessionTable(Generic[_S]):
         with self._lock:
             deadline = self._clock() - self.ttl
             while (session := _first(self._live)) and session.idle_since <= deadline:
-                self._touch(session)
+                self._touch(session, self._live)
                 if not session.users:
                     self.expired += 1
                     session.users = 1
@@ -164,7 +166,10 @@ class SessionTable(Generic[_S]):
         with self._lock:
             deadline = self._clock() - self._ended_seconds
             while (session := _first(self._ended)) and session.idle_since <= deadline:
-                self._forget_oldest()
+                if session.users:
+                    self._touch(session, self._ended)
+                else:
+                    self._forget_oldest()
 
     def seconds_to_expiry(self) -> float:
         """Say how soon a session can next expire, counting those not yet opened."""
@@ -194,9 +199,9 @@ class SessionTable(Generic[_S]):
         if session.request_id:
             self._by_request[session.request_id] = session
 
-    def _touch(self, session: _S) -> None:
+    def _touch(self, session: _S, among: OrderedDict[str, _S]) -> None:
         session.idle_since = self._clock()
-        self._live.move_to_end(session.id)
+        among.move_to_end(session.id)
 
     def _retire(self, session: _S) -> None:
         del self._live[session.id]
