@@ -141,6 +141,18 @@ def test_a_bad_update_consumes_nothing(host, reward, msg_ids, problem):
     assert ids(recorder.experiences(consumed=False)) == ["a"]
 
 
+def test_what_is_consumed_during_a_listing_is_not_given_as_unconsumed(host, monkeypatch):
+    def consume_and_load(*page):
+        monkeypatch.undo()
+        recorder.update_reward(0, ["b"])
+        return experiences.load(*page)
+
+    recorder = host("memory://").recorder
+    recorder.record_history([experience("a"), experience("b")])
+    monkeypatch.setattr(experiences, "load", consume_and_load)
+    assert ids(recorder.experiences(consumed=False)) == ["a"]
+
+
 def test_a_resent_update_gets_the_same_answer_from_any_replica(replicas):
     recorder, other = replicas[0].recorder, replicas[-1].recorder
     recorder.record_history([experience("a"), experience("b")])

@@ -47,7 +47,11 @@ class Service:
         rows, token = read_page(
             self._database, schema.experiences, wanted, request.page_size, request.page_token
         )
-        for run in _messages(experiences.load(self._database, rows)):
+        found = experiences.load(self._database, rows)
+        if request.filter.HasField("consumed") and not request.filter.consumed:
+            # One can be consumed between the choice of the page and its own turn to be read.
+            found = (each for each in found if not each.HasField("reward"))
+        for run in _messages(found):
             yield pb.ListExperiencesResponse(experiences=run, next_page_token=token)
 
     def get_episode(self, request: pb.GetEpisodeRequest) -> Iterator[pb.GetEpisodeResponse]:
