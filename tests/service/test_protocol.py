@@ -255,6 +255,7 @@ def test_a_broken_environment_fails_its_own_session_and_pays_nothing(stub, count
         ({"episode_id": "x" * 257}, Reason.INVALID_REQUEST, "episode_id"),
         ({"tags": {str(n): "" for n in range(33)}}, Reason.INVALID_REQUEST, "33 tags"),
         ({"group": {"id": "g"}}, Reason.INVALID_REQUEST, "size"),
+        ({"group": {"id": "g", "size": 100_000}}, Reason.INVALID_REQUEST, "1 to 10,000"),
         ({"encoding": 9}, Reason.INVALID_REQUEST, "encoding"),
         ({"options_json": " " * 70_000}, Reason.TOO_LARGE, "65,536"),
     ],

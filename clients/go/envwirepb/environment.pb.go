@@ -544,7 +544,7 @@ func (x *ListTasksResponse) GetNextPageToken() string {
 type Group struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	// How many episodes the group will have; at least 1.
+	// How many episodes the group will have, from 1 to 10,000.
 	Size          uint32 `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

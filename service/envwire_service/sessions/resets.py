@@ -14,6 +14,8 @@ from envwire_service.sessions.entropy import new_episode_id, token
 
 MAX_NAME_LENGTH = 256
 MAX_TAGS = 32
+# The recorder counts a group's members each time that some are stored.
+MAX_GROUP_SIZE = 10_000
 MAX_RESET_BYTES = 64 << 10
 
 _ENCODINGS = frozenset(pb.Encoding.values())
@@ -23,8 +25,10 @@ def read_setup(request: pb.ResetRequest, size: int, hosted: Hosted) -> Setup:
     # No name can be too long in a request that is itself so short, and most requests are.
     if size > MAX_NAME_LENGTH:
         _check_sizes(request, size)
-    if request.HasField("group") and not (request.group.id and request.group.size):
-        raise invalid("a group needs an id, and a size of at least 1")
+    if request.HasField("group") and not (
+        request.group.id and 1 <= request.group.size <= MAX_GROUP_SIZE
+    ):
+        raise invalid(f"a group needs an id, and a size from 1 to {MAX_GROUP_SIZE:,}")
     if request.encoding not in _ENCODINGS:
         raise invalid(f"unknown encoding {request.encoding}")
     seed = request.seed if request.HasField("seed") else int(token(), 16) % SEED_LIMIT
