@@ -14,7 +14,7 @@ import (
 
 const (
 	// Small enough that several messages are in flight, so that both ends work at once.
-	maxMergedCalls  = 96
+	maxMergedCalls  = 128
 	maxMessageBytes = 4 << 20
 	// While this many other calls keep the server busy, a message lingers to fill up. Goroutines
 	// would otherwise split batches ever smaller, and the server pays by the message.
