@@ -2,9 +2,6 @@
 
 import csv
 import json
-import os
-import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import envwire
+from benchmarks.commands import cost_of
 from benchmarks.report import compare
 from benchmarks.servers import envwire_server
 from envwire_envs.triage.generator import GeneratedBugs
@@ -56,11 +54,13 @@ def measure_import(folder: Path, form: str) -> list[str]:
     for count in (SMALL, LARGE):
         export = folder / form
         FORMS[form](export, issues(count))
-        seconds, peak = run_import(export, folder / f"{form}.jsonl")
+        cost = cost_of(
+            "bugs", "import", export, "-o", folder / f"{form}.jsonl", saying=f"{count:,}"
+        )
         lines.append(
             f"  {form:<16}{count:>8,} bugs{export.stat().st_size / 1e6:>5.0f} MB"
-            f"{seconds:>7.1f} s of CPU{seconds / count * 1e6:>5.0f} µs a bug"
-            f"{peak / 1e6:>5.0f} MB at peak"
+            f"{cost.cpu_seconds:>7.1f} s of CPU{cost.cpu_seconds / count * 1e6:>5.0f} µs a bug"
+            f"{cost.peak_megabytes:>5.0f} MB at peak"
         )
     return lines
 
@@ -112,16 +112,6 @@ def write_json_lines(path: Path, rows: Iterator[dict[str, Any]]) -> None:
 
 
 FORMS = {"Jira CSV": write_csv, "Jira JSON Lines": write_json_lines}
-
-
-def run_import(export: Path, output: Path) -> tuple[float, int]:
-    """Return the command's CPU seconds and its peak bytes."""
-    command = [sys.executable, "-m", "envwire_service", "bugs", "import", export, "-o", output]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError("the import failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
 
 
 def reset_rate(address: str) -> float:

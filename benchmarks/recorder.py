@@ -3,8 +3,6 @@
 import asyncio
 import itertools
 import random
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Generator, Iterator
@@ -14,10 +12,9 @@ from hashlib import blake2b
 from pathlib import Path
 from statistics import median
 
-import psutil
-
 import envwire
 from benchmarks import workload
+from benchmarks.commands import cost_of
 from benchmarks.report import ROUNDS, compare
 from benchmarks.servers import envwire_server
 from envwire.v1 import recorder_pb2, records_pb2
@@ -139,16 +136,8 @@ def export_memory(address: str, folder: Path) -> None:
     print("\nPeak memory of envwire export (target: no growth)")
     for suffix, count in itertools.product(("jsonl", "parquet"), EXPORTS):
         flags = ["--target", address, "--task", str(count), "-o", str(folder / f"out.{suffix}")]
-        command = [sys.executable, "-m", "envwire_service", "export", *flags]
-        peak = 0
-        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-            # Sampled, as the kernel's own peak would begin at this process's size.
-            while process.poll() is None:
-                peak = max(peak, psutil.Process(process.pid).memory_info().rss)
-                time.sleep(0.01)
-            if f"Wrote {count:,} episodes" not in (said := process.communicate()[1]):
-                raise RuntimeError(f"the export failed: {said}")
-        print(f"  {f'{suffix}, {count:,} episodes':<28}{peak / 1e6:>10,.0f} MB", flush=True)
+        peak = cost_of("export", *flags, saying=f"Wrote {count:,} episodes").peak_megabytes
+        print(f"  {f'{suffix}, {count:,} episodes':<28}{peak:>10,.0f} MB", flush=True)
 
 
 def seconds_to_ready(*flags: str) -> float:

@@ -69,7 +69,7 @@ def many_problems(count: int, folder: Path) -> Iterator[Call]:
 
 WORKS = [
     Work("cases graded", 50, many_cases),
-    Work("decimals printed and compared", 20_000, long_output),
+    Work("decimals printed and compared", 50_000, long_output),
     Work("calls made by one test", 1_000, many_calls),
     Work("drafts in a completion", 10_000, long_completion),
     Work("problems loaded", 500, many_problems),
