@@ -46,6 +46,8 @@ def make_tiny_model(target: str, folder: str) -> str:
         )
     )
     optimiser = torch.optim.AdamW(model.parameters(), lr=0.005)
+    # At a steady rate, the model would favour whichever calls its last lessons made.
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, LESSONS)
     for chat in chats:
         lesson = tokenizer.apply_chat_template(
             chat, tools=tools, return_assistant_tokens_mask=True, return_tensors="pt"
@@ -54,6 +56,7 @@ def make_tiny_model(target: str, folder: str) -> str:
         model(lesson["input_ids"], labels=labels).loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         optimiser.step()
+        schedule.step()
         optimiser.zero_grad()
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
