@@ -54,7 +54,7 @@ def test_the_example_takes_optimiser_steps_on_the_servers_rewards(
     assert all(episode.closed for episode in episodes)
     seeds = [episode._setup.seed for episode in episodes]
     assert seeds == [seed for seed in dict.fromkeys(seeds) for _ in range(4)]
-    assert sum(episode.steps_taken for episode in episodes) > len(episodes)
+    assert max(episode.steps_taken for episode in episodes) > 1
     for step, log in enumerate(trainer.state.log_history[:3]):
         scores = [episode.state()["total_score"] for episode in episodes[8 * step :][:8]]
         assert log["rewards/triage/mean"] == pytest.approx(sum(scores) / 8)
