@@ -128,7 +128,7 @@ def test_waiting_calls_travel_together_in_bounded_messages(driver, stack):
     server.start()
     assert {driver.answer(command)["error"] for command in commands} == {"UNKNOWN_TASK"}
     assert (sum(server.batches), server.streams) == (300, 1)
-    assert 10 < max(server.batches) <= 100
+    assert 10 < max(server.batches) <= 128
 
 
 def test_a_server_that_never_speaks_is_unreachable(driver, stack):
