@@ -19,12 +19,14 @@ from pathlib import Path
 MEMORY_CAP = 4 << 30
 ROUNDS = 3
 
+Call = Callable[[], object]
+
 
 @dataclass(frozen=True)
 class Work:
     unit: str
     usual: int
-    prepare: Callable[[int, Path], AbstractContextManager[Callable[[], object]]]
+    prepare: Callable[[int, Path], AbstractContextManager[Call]]
     """Given a size and an empty folder, sets up and gives the call to measure.
 
     It is a module's own function, so that another process can find it. The call raises if the

@@ -1,17 +1,15 @@
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 import envwire
-from benchmarks.growth import Work
+from benchmarks.growth import Call, Work
 from envwire._training.methods import make_method
 from envwire.trl import environment_factory
 from envwire.verl import write_dataset
 from envwire_envs.triage import Triage
 from envwire_service import Server
-
-_Call = Callable[[], object]
 
 
 @contextmanager
@@ -21,7 +19,7 @@ def _serving(sessions: int = 1) -> Iterator[str]:
 
 
 @contextmanager
-def dataset(rows: int, folder: Path) -> Iterator[_Call]:
+def dataset(rows: int, folder: Path) -> Iterator[Call]:
     with _serving() as target:
         path = folder / "train.parquet"
         write_dataset(path, "triage", [0], target=target)  # Loads pyarrow.
@@ -29,7 +27,7 @@ def dataset(rows: int, folder: Path) -> Iterator[_Call]:
 
 
 @contextmanager
-def trl_batch(rollouts: int, _: Path) -> Iterator[_Call]:
+def trl_batch(rollouts: int, _: Path) -> Iterator[Call]:
     async def score() -> None:
         await asyncio.gather(*(player.submit(priority="P1") for player in players))
         assert None not in [await player.get_reward() for player in players]
@@ -46,7 +44,7 @@ def trl_batch(rollouts: int, _: Path) -> Iterator[_Call]:
 
 
 @contextmanager
-def vector(count: int, _: Path) -> Iterator[_Call]:
+def vector(count: int, _: Path) -> Iterator[Call]:
     from envwire.gymnasium import VectorEnv
 
     def play() -> None:
@@ -59,7 +57,7 @@ def vector(count: int, _: Path) -> Iterator[_Call]:
 
 
 @contextmanager
-def long_action(values: int, _: Path) -> Iterator[_Call]:
+def long_action(values: int, _: Path) -> Iterator[Call]:
     # A null takes the slower of the two encoders.
     action = {"action_type": "submit", "labels": ["bug"] * values, "priority": None}
     with _serving() as target, envwire.connect(target) as client:
@@ -68,7 +66,7 @@ def long_action(values: int, _: Path) -> Iterator[_Call]:
 
 
 @contextmanager
-def wide_tool(arguments: int, _: Path) -> Iterator[_Call]:
+def wide_tool(arguments: int, _: Path) -> Iterator[Call]:
     properties = {f"flag-{number}": {"type": "boolean"} for number in range(arguments)}
     tool = envwire.Tool("run", "", {"properties": properties, "required": list(properties)})
     yield lambda: make_method(tool, "run")

@@ -1,16 +1,14 @@
 import json
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.growth import Work
+from benchmarks.growth import Call, Work
 from envwire_envs.code.formats import read_suite
 from envwire_envs.code.grader import Grader
 from envwire_envs.code.local import LocalBackend
 from envwire_envs.code.problems import load_problems
-
-Call = Callable[[], object]
 
 ECHO = "print(open(0).read())"
 
@@ -27,33 +25,25 @@ def _grading(completion: str, tests: Any) -> Iterator[Call]:
         yield grade
 
 
-@contextmanager
-def many_cases(count: int, _: Path) -> Iterator[Call]:
+def many_cases(count: int, _: Path) -> AbstractContextManager[Call]:
     lines = [f"{number}\n" for number in range(count)]
-    with _grading(ECHO, {"inputs": lines, "outputs": lines}) as grade:
-        yield grade
+    return _grading(ECHO, {"inputs": lines, "outputs": lines})
 
 
-@contextmanager
-def long_output(count: int, _: Path) -> Iterator[Call]:
+def long_output(count: int, _: Path) -> AbstractContextManager[Call]:
     printed, expected = ("".join(f"{n}.{end}\n" for n in range(count)) for end in ("5", "50"))
-    with _grading(ECHO, {"inputs": [printed], "outputs": [expected]}) as grade:
-        yield grade
+    return _grading(ECHO, {"inputs": [printed], "outputs": [expected]})
 
 
-@contextmanager
-def many_calls(count: int, _: Path) -> Iterator[Call]:
+def many_calls(count: int, _: Path) -> AbstractContextManager[Call]:
     asserts = "".join(f"assert double({n}) == {2 * n}\n" for n in range(count))
-    with _grading("double = lambda n: 2 * n", [asserts]) as grade:
-        yield grade
+    return _grading("double = lambda n: 2 * n", [asserts])
 
 
-@contextmanager
-def long_completion(count: int, _: Path) -> Iterator[Call]:
+def long_completion(count: int, _: Path) -> AbstractContextManager[Call]:
     fence = "`" * count
     drafts = "Again:\n```python\nprint(0)\n```\n" * count + fence + "\n" * count + f"{fence}\n"
-    with _grading(f"{drafts}```python\n{ECHO}\n```", {"inputs": ["1"], "outputs": ["1"]}) as grade:
-        yield grade
+    return _grading(f"{drafts}```python\n{ECHO}\n```", {"inputs": ["1"], "outputs": ["1"]})
 
 
 @contextmanager

@@ -1,16 +1,16 @@
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import envwire
-from benchmarks.growth import Work
+from benchmarks.growth import Call, Work
 from envwire_envs.git import Git
 from envwire_service import Server
 from tests.envs.git.repositories import Repository, git, submit, write_tasks
 
 
 @contextmanager
-def play_files(count: int, folder: Path) -> Iterator[Callable[[], object]]:
+def play_files(count: int, folder: Path) -> Iterator[Call]:
     repository = Repository(folder / "app")
     repository.commit({f"part{n // 50}/{n}.txt": "text\n" for n in range(count)})
     task = {"id": "t", "repo": "app", "commit": "main", "check": "test ! -e part0"}
@@ -27,7 +27,7 @@ def play_files(count: int, folder: Path) -> Iterator[Callable[[], object]]:
 
 
 @contextmanager
-def load_tasks(count: int, folder: Path) -> Iterator[Callable[[], object]]:
+def load_tasks(count: int, folder: Path) -> Iterator[Call]:
     repository = Repository(folder / "app")
     repository.commit({"a": "a"})
     tasks = ({"id": str(n), "repo": "app", "commit": "main"} for n in range(count))

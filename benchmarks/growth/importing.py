@@ -1,11 +1,11 @@
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from benchmarks.growth import Work
+from benchmarks.growth import Call, Work
 from benchmarks.importing import TRACE, issues, write_csv, write_json_lines
 from envwire_envs.triage import Triage
 
@@ -16,20 +16,20 @@ THREAD = f"""\
 
 
 @contextmanager
-def import_rows(count: int, folder: Path) -> Iterator[Callable[[], object]]:
+def import_rows(count: int, folder: Path) -> Iterator[Call]:
     write_csv(folder / "export", issues(count))
     yield partial(_serve, folder / "export")
 
 
 @contextmanager
-def import_envelope(count: int, folder: Path) -> Iterator[Callable[[], object]]:
+def import_envelope(count: int, folder: Path) -> Iterator[Call]:
     write_json_lines(export := folder / "export", issues(count))
     export.write_text(f'{{"issues": [{",".join(export.read_text().splitlines())}]}}')
     yield partial(_serve, export)
 
 
 @contextmanager
-def import_long_text(count: int, folder: Path) -> Iterator[Callable[[], object]]:
+def import_long_text(count: int, folder: Path) -> Iterator[Call]:
     (export := folder / "export").write_text(
         "<rss><item><summary>Crash</summary><priority>Major</priority><component>Editor</component>"
         f"<comments><comment>{escape(THREAD * count)}</comment></comments></item></rss>"

@@ -1,15 +1,14 @@
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from pathlib import Path
 
 import envwire
-from benchmarks.growth import Work
+from benchmarks.growth import Call, Work
 from envwire.v1 import records_pb2
 from envwire_envs.triage import Triage
 from envwire_service import Server, export
 from envwire_service.recorder import Recorder
 
-Call = Callable[[], object]
 STEP = {"action": "go", "observation": {"text": "seen " * 20}}
 
 

@@ -1,11 +1,11 @@
 import asyncio
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import envwire
-from benchmarks.growth import Work
+from benchmarks.growth import Call, Work
 from envwire_envs import Task
 from envwire_envs.triage import Triage
 from envwire_service import Server
@@ -13,7 +13,7 @@ from tests.counter import ADD, Counter
 
 
 @contextmanager
-def open_sessions(count: int, _: Path) -> Iterator[Callable[[], object]]:
+def open_sessions(count: int, _: Path) -> Iterator[Call]:
     async def play() -> None:
         async with envwire.aio.connect(server.address) as client:
             episodes = await asyncio.gather(*(client.reset("triage") for _ in range(count)))
@@ -24,7 +24,7 @@ def open_sessions(count: int, _: Path) -> Iterator[Callable[[], object]]:
 
 
 @contextmanager
-def fork(copies: int, _: Path) -> Iterator[Callable[[], object]]:
+def fork(copies: int, _: Path) -> Iterator[Call]:
     with _client() as client:
         episode = client.reset("counter")
         episode.step(ADD)
@@ -32,7 +32,7 @@ def fork(copies: int, _: Path) -> Iterator[Callable[[], object]]:
 
 
 @contextmanager
-def play_and_replay(steps: int, _: Path) -> Iterator[Callable[[], object]]:
+def play_and_replay(steps: int, _: Path) -> Iterator[Call]:
     def play() -> None:
         episode = client.reset("counter")
         while not episode.step(ADD).done:
@@ -44,7 +44,7 @@ def play_and_replay(steps: int, _: Path) -> Iterator[Callable[[], object]]:
 
 
 @contextmanager
-def submit_labels(count: int, _: Path) -> Iterator[Callable[[], object]]:
+def submit_labels(count: int, _: Path) -> Iterator[Call]:
     action = json.dumps({"labels": [f"label {number}" for number in range(count)]})
     with _client() as client:
         episode = client.reset("triage", task="hard")
@@ -52,7 +52,7 @@ def submit_labels(count: int, _: Path) -> Iterator[Callable[[], object]]:
 
 
 @contextmanager
-def list_tasks(count: int, _: Path) -> Iterator[Callable[[], object]]:
+def list_tasks(count: int, _: Path) -> Iterator[Call]:
     with _client(tasks=count) as client:
         client.environments()
         yield lambda: client.tasks("counter")[count - 1]

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from pathlib import Path
@@ -10,7 +10,7 @@ from pathlib import Path
 import requests
 
 import envwire
-from benchmarks.growth import Work
+from benchmarks.growth import Call, Work
 from envwire_envs.hosting.schemas import flatten
 from envwire_envs.triage import Triage
 from envwire_service import Server
@@ -20,11 +20,9 @@ from envwire_service.evaluation.replies import find_action
 from envwire_service.gateway.server import Gateway
 from envwire_service.report import write_report
 
-Call = Iterator[Callable[[], object]]
-
 
 @contextmanager
-def evaluate_and_resume(count: int, folder: Path) -> Call:
+def evaluate_and_resume(count: int, folder: Path) -> Iterator[Call]:
     def evaluate() -> None:
         flags = ["--target", server.address, "--episodes", str(count), "-o", str(folder / "run")]
         for _ in range(2):
@@ -40,7 +38,7 @@ def evaluate_and_resume(count: int, folder: Path) -> Call:
 
 
 @contextmanager
-def report_episodes(count: int, folder: Path) -> Call:
+def report_episodes(count: int, folder: Path) -> Iterator[Call]:
     seen = envwire.Observation("A line of a bug report. " * 30)
     episodes = (
         ungrouped_episode(
@@ -62,7 +60,7 @@ def report_episodes(count: int, folder: Path) -> Call:
 
 
 @contextmanager
-def search_reply(characters: int, _: Path) -> Call:
+def search_reply(characters: int, _: Path) -> Iterator[Call]:
     # Each object stays open to the end of the text, so each is read to there.
     text = '{"a": [' * 50 + "1, " * (characters // 3) + '{"'
 
@@ -73,7 +71,7 @@ def search_reply(characters: int, _: Path) -> Call:
 
 
 @contextmanager
-def fill_gateway(count: int, _: Path) -> Call:
+def fill_gateway(count: int, _: Path) -> Iterator[Call]:
     """Most sessions are abandoned, so each later reset must find the room of a finished one."""
 
     def play() -> None:
@@ -97,7 +95,7 @@ def fill_gateway(count: int, _: Path) -> Call:
 
 
 @contextmanager
-def flatten_recursive_action(fields: int, _: Path) -> Call:
+def flatten_recursive_action(fields: int, _: Path) -> Iterator[Call]:
     node = {"type": "object", "properties": {f"f{n}": {"$ref": "#/$defs/a"} for n in range(fields)}}
     yield lambda: flatten({**node, "$defs": {"a": node}})
 
