@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -6,7 +7,8 @@ from collections import Counter
 import pytest
 
 from envwire_envs.triage import Triage
-from tests.command import run
+from tests.command import COMMAND, run
+from tests.expect import eventually
 
 SHEET = "Summary;Priority;Component\nCrash;Blocker;Editor\nTypo;Minor;Docs\nGap;Minor;Docs\nNew;;\n"
 
@@ -20,6 +22,16 @@ def export(tmp_path):
 @pytest.fixture
 def output(tmp_path):
     return tmp_path / "bugs.jsonl"
+
+
+def test_a_stopped_import_leaves_no_draft(tmp_path, output):
+    os.mkfifo(silent := tmp_path / "export.csv")
+    with subprocess.Popen([*COMMAND, "bugs", "import", silent, "-o", output]) as process:
+        try:
+            eventually(lambda: any(tmp_path.glob(".*")), 60)
+        finally:
+            process.terminate()
+    assert (process.returncode, list(tmp_path.iterdir())) == (143, [silent])
 
 
 def test_an_import_ends_with_a_summary_whose_baseline_a_policy_really_earns(

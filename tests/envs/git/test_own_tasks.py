@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -163,6 +164,16 @@ def test_mining_nothing_leaves_the_output_as_it_was(library, tmp_path):
         result = run("git", "mine", folder, "-o", output)
         assert (result.returncode, text in result.stderr) == (1, True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["precious"]
+
+
+def test_stopped_mining_leaves_no_draft(library, tmp_path, monkeypatch):
+    (stopper := tmp_path / "git").write_text(
+        f'#!/bin/sh\ncase "$*" in *rev-list*) kill $PPID;; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    stopper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    result = run("git", "mine", library.app.path, "-o", tmp_path / "tasks.jsonl")
+    assert (result.returncode, list(tmp_path.iterdir())) == (143, [stopper])
 
 
 def test_repositories_that_cannot_work_or_could_hold_the_answer_are_withheld(

@@ -12,6 +12,7 @@ import click
 import msgspec
 
 from envwire_envs.text_files import replace_file
+from envwire_service.cli.signals import unwinding_on_signals
 from envwire_service.cli.terminal import printable
 
 
@@ -108,6 +109,7 @@ def import_(files: tuple[Path, ...], output: Path, encoding: str | None, **choic
         raise click.UsageError(f"{output} is one of the files to import; write to another.")
     console = Console(stderr=True)
     with (
+        unwinding_on_signals(),
         replace_file(output) as file,
         Import(Choices(**choices)) as imported,
         Progress(console=console, disable=not console.is_terminal, transient=True) as progress,

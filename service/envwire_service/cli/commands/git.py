@@ -9,6 +9,7 @@ import msgspec
 
 from envwire_envs import DataError
 from envwire_envs.text_files import replace_file
+from envwire_service.cli.signals import unwinding_on_signals
 
 
 @click.group("git")
@@ -35,7 +36,7 @@ def mine(repo: Path, output: Path) -> None:
     skipped: Counter[Skip] = Counter()
     kept: Counter[str] = Counter()
     console = Console(stderr=True)
-    with open_miner(repo) as miner, replace_file(output) as file:
+    with unwinding_on_signals(), open_miner(repo) as miner, replace_file(output) as file:
         merges = miner.merges()
         for merge in track(
             merges, "Replaying merges", console=console, disable=not console.is_terminal
