@@ -10,7 +10,6 @@ from contextlib import closing
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
-from statistics import median
 
 import envwire
 from benchmarks import workload
@@ -38,9 +37,13 @@ def main() -> None:
         with envwire_server("--db", few) as small, envwire_server("--db", many) as large:
             flatness({MANY: large.address, FEW: small.address})
             export_memory(large.address, Path(folder))
-        print("\nFrom launch to the first recorded observation (target at most 1.5)")
-        for name, flags in {"a new database": (), f"{MANY:,} rows": ("--db", many)}.items():
-            print(f"  {name:<28}{median(seconds_to_ready(*flags) for _ in range(3)):>10.2f} s")
+        compare(
+            "From launch to the first recorded observation",
+            "ms",
+            {f"{MANY:,} rows": partial(start_up, "--db", many), "a new database": start_up},
+            "at most 1,500",
+            lower=True,
+        )
 
 
 def throughput() -> None:
@@ -140,8 +143,8 @@ def export_memory(address: str, folder: Path) -> None:
         print(f"  {f'{suffix}, {count:,} episodes':<28}{peak:>10,.0f} MB", flush=True)
 
 
-def seconds_to_ready(*flags: str) -> float:
+def start_up(*flags: str) -> float:
     started = time.perf_counter()
     with envwire_server(*flags) as server, envwire.connect(server.address) as client:
         client.reset("triage", record=True)
-        return time.perf_counter() - started
+        return (time.perf_counter() - started) * 1000

@@ -59,10 +59,10 @@ def test_a_database_of_an_earlier_format_is_migrated(host, tmp_path):
     host(f"sqlite:///{tmp_path}/recorder.db").store(episode("a"))
 
 
-def test_a_first_start_is_spared_the_import_of_alembic(tmp_path):
+def test_a_first_start_on_sqlite_imports_neither_alembic_nor_postgresql(tmp_path):
     program = (
         "import sys, envwire_service.recorder as r; r.Recorder(sys.argv[1]);"
-        "sys.exit('alembic' in sys.modules)"
+        "sys.exit('alembic' in sys.modules or 'sqlalchemy.dialects.postgresql' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program, f"sqlite:///{tmp_path}/new.db"], check=True)
 

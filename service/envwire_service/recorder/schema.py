@@ -60,8 +60,8 @@ def _required(name: str, kind: Any) -> Column[Any]:
 
 
 def _index(owner: Table, name: str, *columns: str, unique: bool = False, where: Any = None) -> None:
-    options = {"unique": unique, "sqlite_where": where, "postgresql_where": where}
-    Index(f"{owner.name}_{name}", *(owner.c[each] for each in columns), **options)
+    keys = (owner.c[each] for each in columns)
+    Index(f"{owner.name}_{name}", *keys, unique=unique, info={"where": where})
 
 
 metadata = MetaData()
@@ -178,6 +178,10 @@ _index(consumed, "claim", "claim", "number")
 
 def create(connection: Connection) -> None:
     """Make in an empty database what the migrations would, sparing a first start their imports."""
+    for table in metadata.tables.values():
+        for index in table.indexes:
+            # Set here, since naming a dialect imports it, and a start needs only its own.
+            index.dialect_options[connection.dialect.name]["where"] = index.info["where"]
     metadata.create_all(connection, checkfirst=False)
     connection.execute(version.insert(), {"version_num": str(VERSION)})
     connection.execute(ledger.insert(), {"last_number": 0, "size": 0})

@@ -116,6 +116,8 @@ def _serve(
     drain_timeout: float,
     supervised: bool,
 ) -> None:
+    # Imports and sessions leave few cycles, and the default pace rescans them too often.
+    gc.set_threshold(20_000, 20, 100)
     # Programs wait for the first line of output, so what plug-ins print goes to the log.
     with open(os.dup(1), "w") as announcements:
         os.dup2(2, 1)
@@ -126,9 +128,7 @@ def _serve(
             stack.pop_all()
         signals = StopSignals()
         with Server(environments, recorder=recorder, off=off, **flags) as server:
-            # Sessions make no cycles, and collecting at the default pace rescans them too often.
             gc.freeze()
-            gc.set_threshold(20_000, 20, 100)
             banner = f"Serving {', '.join(environments)} on {server.address}"
             _log.info(banner)
             click.echo(banner, announcements)
