@@ -32,7 +32,8 @@ class Batcher(Generic[_T]):
     ) -> None:
         self._work = work
         self._jobs: deque[_Job[_T]] = deque()
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
         self._closed = False
         # Both include the batch that is being worked on.
         self.depth = 0
@@ -42,15 +43,16 @@ class Batcher(Generic[_T]):
 
     def submit(self, item: _T, size: int = 0) -> Promise[None]:
         promise: Promise[None] = Promise()
-        with self._changed:
+        with self._lock:
             if self._closed:
                 return failed(unavailable("the server is stopping"))
             if self.depth >= MAX_QUEUED_ITEMS or self._bytes + size > MAX_QUEUED_BYTES:
                 return failed(unavailable("its database is not keeping up, and its queue is full"))
+            if not self._jobs:
+                self._changed.notify()
             self._jobs.append(_Job(item, size, promise))
             self.depth += 1
             self._bytes += size
-            self._changed.notify()
         return promise
 
     def close(self) -> None:

@@ -17,5 +17,5 @@ def token() -> str:
 
 
 def new_episode_id() -> str:
-    """Begin with the time, so that the recorder's index of ids grows at one end."""
-    return f"{int(time.time()):08x}{token()[8:]}"
+    """Begin with the millisecond, so that a commit changes few pages of the index of ids."""
+    return f"{time.time_ns() // 1_000_000:012x}{token()[12:]}"

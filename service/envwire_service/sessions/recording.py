@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from typing import Protocol
+from typing import Any, Protocol
 
 import grpc
 
@@ -43,89 +43,92 @@ class TooLong(ValueError):
 
 
 class Recording:
-    """One episode's record, until it is stored."""
+    """One episode's record, until it is stored.
 
-    __slots__ = ("_commit", "_record", "_recordings", "size")
+    It holds plain values: a message costs less if it is built at once and freed while still warm.
+    """
+
+    __slots__ = ("_commit", "_fields", "_first", "_recordings", "_steps", "size")
 
     def __init__(self, recordings: "Recordings") -> None:
         self._recordings = recordings
-        self._record: records_pb2.RecordedEpisode | None = records_pb2.RecordedEpisode()
+        self._fields: dict[str, Any] = {}
+        """The record's, but for its observations. Empty once there is nothing left to store."""
+        self._first = b"", b""
+        self._steps: list[tuple[str, bytes, bytes, float]] = []
         self._commit: Promise[None] | None = None
         self.size = 0
 
     def begin(self, request: pb.ResetRequest, setup: Setup, version: str) -> None:
-        record = self._open()
-        record.episode_id = setup.episode_id
-        record.environment = request.environment
-        record.environment_version = version
-        record.task = setup.task.id
-        record.seed = setup.seed
-        record.options_json = request.options_json
-        record.started_at = time.time()
+        self._fields = fields = {
+            "episode_id": setup.episode_id,
+            "environment": request.environment,
+            "environment_version": version,
+            "task": setup.task.id,
+            "seed": setup.seed,
+            "started_at": time.time(),
+        }
+        if request.options_json:
+            fields["options_json"] = request.options_json
         if request.HasField("group"):
-            record.group_id, record.group_size = request.group.id, request.group.size
+            fields.update(group_id=request.group.id, group_size=request.group.size)
         if request.tags:
-            record.tags.update(request.tags)
+            fields["tags"] = dict(request.tags)
 
     def add_first(self, observation: Observation, reply: StepReply) -> None:
-        self._write(self._open().first_observation, observation, reply)
+        self._first = text, data = reply.text, _json_of(observation, reply)
+        self.size += len(text) + len(data)
 
     def add(self, action: str, observation: Observation, reply: StepReply) -> None:
-        steps = self._open().steps
-        step = steps.add(action=action, reward=reply.reward)
-        self._write(step.observation, observation, reply)
-        self.size += len(action) if action.isascii() else len(action.encode())
+        text, data = reply.text, _json_of(observation, reply)
+        self.size += len(action if action.isascii() else action.encode()) + len(text) + len(data)
         if self.size > MAX_RECORD_BYTES:
-            del steps[-1]
             raise TooLong
+        self._steps.append((action, text, data, reply.reward))
 
     def inherit(self, parent: "Recording") -> None:
-        ours, theirs = self._open(), parent._open()
-        ours.first_observation.CopyFrom(theirs.first_observation)
-        ours.steps.extend(theirs.steps)
-        self.size = parent.size
+        self._first, self._steps, self.size = parent._first, parent._steps.copy(), parent.size
 
     def descend_from(self, episode_id: str, steps: int) -> None:
-        record = self._open()
-        record.parent_episode_id, record.inherited_steps = episode_id, steps
+        self._fields.update(parent_episode_id=episode_id, inherited_steps=steps)
 
     def end(self, outcome: records_pb2.Outcome, reward: float) -> None:
-        record = self._open()
-        record.outcome, record.reward, record.ended_at = outcome, reward, time.time()
-        self._send(record)
+        self._fields.update(outcome=outcome, reward=reward, ended_at=time.time())
+        self._send()
 
     def stored(self) -> Promise[None]:
         """Return the ended episode's commit, or a new one if that failed for now."""
         with self._recordings.lock:
-            commit, record = self._commit, self._record
+            commit = self._commit
             assert commit is not None
-            if record is not None and commit.done() and _may_succeed_later(commit):
-                return self._send(record)
-            return commit
+            return self._send() if commit.done() and _may_succeed_later(commit) else commit
 
-    def _open(self) -> records_pb2.RecordedEpisode:
-        assert self._record is not None
-        return self._record
-
-    def _write(
-        self, recorded: records_pb2.RecordedObservation, observation: Observation, reply: StepReply
-    ) -> None:
-        data = reply.json or (b"" if observation.data is None else to_json(observation.data))
-        recorded.text, recorded.json = reply.text, data  # type: ignore[assignment]
-        self.size += len(reply.text) + len(data)
-
-    def _send(self, record: records_pb2.RecordedEpisode) -> Promise[None]:
-        self._commit = commit = self._recordings.store.commit(record)
+    def _send(self) -> Promise[None]:
+        self._commit = commit = self._recordings.store.commit(self._record())
         commit.add_done_callback(self._on_commit)
         return commit
 
+    def _record(self) -> records_pb2.RecordedEpisode:
+        record = records_pb2.RecordedEpisode(**self._fields)
+        seen: Any = record.first_observation
+        seen.text, seen.json = self._first
+        add = record.steps.add
+        for action, text, data, reward in self._steps:
+            step = add()
+            seen = step.observation
+            step.action, seen.text, seen.json = action, text, data
+            if reward:
+                step.reward = reward
+        return record
+
     def _on_commit(self, commit: Promise[None]) -> None:
-        if _may_succeed_later(commit) and self._record is not None:
-            self._recordings.hold(self)
-            return
-        if (error := commit.exception()) and (record := self._record):
-            _log.error("episode %r was not recorded: %s", record.episode_id, error)
-        self._record = None
+        if error := commit.exception():
+            if _may_succeed_later(commit) and self._fields:
+                self._recordings.hold(self)
+                return
+            if self._fields:
+                _log.error("episode %r was not recorded: %s", self._fields["episode_id"], error)
+        self._fields, self._first, self._steps = {}, (b"", b""), []
         self._recordings.let_go(self)
 
 
@@ -180,6 +183,10 @@ class Recordings:
             backlog = list(self._backlog)
         for recording in backlog:
             recording.stored()
+
+
+def _json_of(observation: Observation, reply: StepReply) -> bytes:
+    return reply.json or (b"" if observation.data is None else to_json(observation.data))
 
 
 def _may_succeed_later(commit: Promise[None]) -> bool:
