@@ -1,7 +1,7 @@
 """Stores and reads episodes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -11,6 +11,7 @@ from envwire.v1 import recorder_pb2 as pb
 from envwire.v1.records_pb2 import RecordedEpisode
 from envwire_service.recorder import groups
 from envwire_service.recorder.checks import check_id, check_reward, quoted
+from envwire_service.recorder.compression import compress, decompress
 from envwire_service.recorder.database import ROW_BYTES, Database, Write
 from envwire_service.recorder.filters import episodes_meeting
 from envwire_service.recorder.paging import AnyRow, read_payloads, reads
@@ -43,13 +44,13 @@ class Entry(NamedTuple):
             "reward": episode.reward,
             "size": len(payload) + ROW_BYTES,
         }
-        return cls(row, dict(episode.tags), payload)
+        return cls(row, dict(episode.tags) if episode.tags else {}, payload)
 
 
 def store(write: Write, entries: Sequence[Entry], timeout: float) -> list[EnvwireError | None]:
     """Store those that can be, and say of each why it was not. `timeout` is for groups."""
     found = find(write.connection, [entry.row["episode_id"] for entry in entries])
-    contents = read_payloads(write.connection, found.values()) if found else {}
+    contents = _read(write.connection, found.values()) if found else {}
     known = {episode_id: contents[row.number] for episode_id, row in found.items()}
     refusal = write.refusal()
     new = []
@@ -70,7 +71,8 @@ def store(write: Write, entries: Sequence[Entry], timeout: float) -> list[Envwir
 def _insert(write: Write, entries: Sequence[Entry], timeout: float) -> None:
     rows, contents, labels = [], [], []
     group_ids = set()
-    for row, its_tags, payload in entries:
+    frames = compress([entry.payload for entry in entries])
+    for (row, its_tags, _), frame in zip(entries, frames, strict=True):
         number = write.next_number()
         if grouped := row["group_id"] and row["group_size"] > 1:
             group_ids.add(row["group_id"])
@@ -78,7 +80,7 @@ def _insert(write: Write, entries: Sequence[Entry], timeout: float) -> None:
         rows.append(
             {**row, "number": number, "stored_at": write.now, "parcel": None if grouped else number}
         )
-        contents.append({"number": number, "payload": payload})
+        contents.append({"number": number, "payload": frame})
         labels += [{"number": number, "name": name, "tag": tag} for name, tag in its_tags.items()]
     if group_ids:
         # First, so that a straggler never joins a group whose time is up.
@@ -107,12 +109,17 @@ def load(database: Database, rows: Sequence[AnyRow]) -> Iterator[tuple[AnyRow, R
         with database.read() as connection:
             for given in connection.execute(query):
                 late[given.number][given.name] = given.reward
-            contents = read_payloads(connection, part)
+            contents = _read(connection, part)
         for row in part:
             if row.number in contents:
                 episode = RecordedEpisode.FromString(contents.pop(row.number))
                 episode.late_rewards.update(late[row.number])
                 yield row, episode
+
+
+def _read(connection: Connection, rows: Iterable[AnyRow]) -> dict[int, bytes]:
+    frames = read_payloads(connection, rows)
+    return dict(zip(frames, decompress(list(frames.values())), strict=True))
 
 
 def taken(episode_id: str) -> EnvwireError:

@@ -1,0 +1,43 @@
+from contextlib import closing
+
+import pytest
+import zstandard
+from hypothesis import given
+from hypothesis import strategies as st
+
+from envwire import EnvwireError
+from envwire_service.recorder import schema
+from envwire_service.recorder.compression import compress, decompress
+from envwire_service.recorder.database import Database
+from tests.recorder.samples import episode
+
+REPEATS = st.builds(bytes.__mul__, st.binary(min_size=1), st.integers(1, 5000))
+
+shared_kinds = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
+
+
+@given(st.lists(REPEATS))
+def test_each_payload_can_be_read_whatever_it_was_written_with(payloads):
+    frames = compress(payloads)
+    assert decompress(frames[::-2]) == payloads[::-2]
+
+
+@shared_kinds
+def test_a_stored_episode_is_a_plain_zstandard_frame(db, store):
+    wordy = episode("a", text="again and " * 1000)
+    store(wordy)
+    with closing(Database(db)) as database, database.read() as connection:
+        frame = connection.execute(schema.payloads.select()).one().payload
+    assert len(frame) < 200
+    assert zstandard.decompress(frame) == wordy.SerializeToString()
+
+
+@shared_kinds
+def test_a_damaged_episode_is_an_error_and_never_another_episode(db, store, recorder):
+    store(episode("a", text="Xq7"))
+    with closing(Database(db)) as database, database.write() as write:
+        frame = write.connection.execute(schema.payloads.select()).one().payload
+        damaged = frame.replace(b"Xq7", b"Xq8")
+        write.connection.execute(schema.payloads.update(), {"payload": damaged})
+    with pytest.raises(EnvwireError):
+        recorder.get("a")
