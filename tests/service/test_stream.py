@@ -183,7 +183,7 @@ def test_unary_calls_to_a_slow_environment_leave_threads_for_the_rest(server, st
 
 
 def test_a_backlog_on_a_stream_lets_cheap_items_pass(client, counter, monkeypatch):
-    monkeypatch.setattr("envwire_service.rpc.stream.MAX_DEFERRED_ITEMS", 4)
+    monkeypatch.setattr("envwire_service.rpc.outbox.MAX_DEFERRED_ITEMS", 4)
     episodes = [client.reset("counter") for _ in range(8)]
     with ThreadPoolExecutor() as pool:
         backlog = pool.submit(client.step_many, episodes, [WAIT] * 8)

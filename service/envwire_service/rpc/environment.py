@@ -21,6 +21,7 @@ from envwire_service.faults import abort, parse, set_status
 from envwire_service.host import Handlers, Host
 from envwire_service.replicas.router import Router
 from envwire_service.replies import read
+from envwire_service.rpc.outbox import Outbox
 from envwire_service.rpc.pools import on_pool
 from envwire_service.rpc.stream import Stream
 from envwire_service.scheduling.eventual import Eventual
@@ -121,7 +122,7 @@ class EnvironmentRpc:
 
         try:
             caller = self._access.identify(context.invocation_metadata())
-            stream = Stream(self._handlers_for(caller), self._may_block, send, end)
+            stream = Stream(self._handlers_for(caller), self._may_block, Outbox(send), end)
             with self._admitted(stream, caller.route):
                 context.send_initial_metadata(tuple(self._headers))
                 stream.serve(requests, self._access.rechecker(caller))
