@@ -5,7 +5,7 @@ import itertools
 import random
 import tempfile
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from hashlib import blake2b
@@ -31,7 +31,8 @@ EXPORTS = (20_000, 200_000)
 
 
 def main() -> None:
-    throughput()
+    throughput("of one length", [workload.ACTIONS])
+    throughput("of mixed lengths", workload.MIXED)
     with tempfile.TemporaryDirectory() as folder:
         few, many = (fill(Path(folder, f"{rows}.db"), rows) for rows in (FEW, MANY))
         with envwire_server("--db", few) as small, envwire_server("--db", many) as large:
@@ -46,25 +47,25 @@ def main() -> None:
         )
 
 
-def throughput() -> None:
+def throughput(kind: str, scripts: Sequence[workload.Script]) -> None:
     def play(address: str, seconds: float = SECONDS) -> float:
-        seeds = workload.seeds_for(seconds)
-        tally = asyncio.run(workload.envwire_concurrent(address, seeds, EPISODES))
-        steps[address] += tally.steps
+        seeds, taken = itertools.tee(workload.seeds_for(seconds))
+        tally = asyncio.run(workload.envwire_concurrent(address, seeds, EPISODES, scripts))
+        played[address] += len(list(taken))
         return tally.rate
 
     with envwire_server("--record") as recorded, envwire_server() as plain:
-        steps = {recorded.address: 0, plain.address: 0}
-        for address in steps:
+        played = {recorded.address: 0, plain.address: 0}
+        for address in played:
             play(address, WARM_UP_SECONDS)
         compare(
-            f"{EPISODES} concurrent triage episodes",
+            f"{EPISODES} concurrent triage episodes {kind}",
             "steps/s",
             {"recorded": partial(play, recorded.address), "not": partial(play, plain.address)},
             "a ratio of 0.5",
         )
         with envwire.connect(recorded.address) as client:
-            if client.recorder.count() * len(workload.ACTIONS) != steps[recorded.address]:
+            if client.recorder.count() != played[recorded.address]:
                 raise RuntimeError("some episodes were not recorded")
 
 

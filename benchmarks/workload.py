@@ -7,10 +7,10 @@ and the reward read at each step. Resets take time, but are not counted as steps
 import asyncio
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self, TypeAlias
 
 from openenv.core import GenericEnvClient
 
@@ -28,6 +28,10 @@ ACTIONS = (
         "milestone": "v2.1",
     },
 )
+# As long as ACTIONS on average. Episodes of one length keep in step, which these do not.
+MIXED = (ACTIONS[1:], ACTIONS, ACTIONS[:1] + ACTIONS)
+
+Script: TypeAlias = Sequence[Mapping[str, Any]]
 
 _fresh_seeds = itertools.count()
 
@@ -57,11 +61,13 @@ def seeds_for(seconds: float) -> Iterator[int]:
         yield next(_fresh_seeds)
 
 
-async def envwire_concurrent(address: str, seeds: Iterator[int], episodes: int) -> Tally:
+async def envwire_concurrent(
+    address: str, seeds: Iterator[int], episodes: int, scripts: Sequence[Script] = (ACTIONS,)
+) -> Tally:
     async def play() -> None:
         for seed in seeds:
             episode = await client.reset("triage", task="hard", seed=seed)
-            for action in ACTIONS:
+            for action in scripts[seed % len(scripts)]:
                 result = await episode.step(action)
                 tally.add(result.observation.text, result.reward)
 
