@@ -24,7 +24,7 @@ from envwire_service.scheduling.promise import Promise
 MAX_DEFERRED_ITEMS = 4096
 MAX_DEFERRED_BYTES = 64 << 20
 
-# With this many replies to come, one that is ready waits for others, or for a message to join.
+# With this many replies to come or just sent, one that is ready waits for company.
 _CROWD = 16
 _GATHERING_SECONDS = 0.002
 
@@ -51,6 +51,7 @@ class Outbox:
         self._sending = threading.Lock()
         self._sender: threading.Thread | None = None
         self._writes = 0
+        self._last_count = 0
 
     def is_full(self) -> bool:
         return (
@@ -105,7 +106,7 @@ class Outbox:
     def _send_left_over(self) -> None:
         while self._await_finished():
             writes = self._writes
-            if len(self.deferred) >= _CROWD:
+            if len(self.deferred) + self._last_count >= _CROWD:
                 time.sleep(_GATHERING_SECONDS)
             with self._sending:
                 if self._writes == writes:
@@ -121,6 +122,7 @@ class Outbox:
         answers = chain(ready, self._take_finished(taken))
         try:
             for run in runs(answers, lambda answer: answer[2].size, MAX_ITEM_BYTES):
+                self._last_count = len(run)
                 self._send(_encode(run))
         finally:
             self._writes += 1
