@@ -73,16 +73,17 @@ def fill(path: Path, rows: int) -> str:
     """Store this many small episodes and experiences. Trainers have taken half of each."""
     url = f"sqlite:///{path}"
     tasks = itertools.chain(*([str(count)] * count for count in EXPORTS), itertools.repeat("rest"))
-    episode = records_pb2.RecordedEpisode(
-        outcome=records_pb2.OUTCOME_TERMINATED,
-        steps=[{"action": "go", "observation": {"text": "seen " * 20}}],
-    )
+    episode = {
+        "outcome": records_pb2.OUTCOME_TERMINATED,
+        "steps": [{"action": "go", "observation": {"text": "seen " * 20}}],
+    }
     with closing(Database(url)) as database:
         for start in range(0, rows, 10_000):
             names = [name_of(number) for number in range(start, start + 10_000)]
-            entries = []
-            for episode.episode_id, episode.task in zip(names, tasks, strict=False):
-                entries.append(episodes.Entry.of(episode))
+            entries = [
+                episodes.Entry.of({**episode, "episode_id": name, "task": task})
+                for name, task in zip(names, tasks, strict=False)
+            ]
             with database.write() as write:
                 episodes.store(write, entries, timeout=1)
             experiences.record(database, (records_pb2.Experience(msg_id=name) for name in names))

@@ -8,6 +8,7 @@ from envwire.v1 import records_pb2
 from envwire_envs.triage import Triage
 from envwire_service import Server, export
 from envwire_service.recorder import Recorder
+from envwire_service.sessions.recording import Fields
 
 STEP = {"action": "go", "observation": {"text": "seen " * 20}}
 
@@ -22,14 +23,14 @@ def served(folder: Path) -> Iterator[tuple[Recorder, envwire.Client]]:
         yield store, client
 
 
-def episode(number: int, steps: int = 1, group_size: int = 0) -> records_pb2.RecordedEpisode:
-    return records_pb2.RecordedEpisode(
-        episode_id=str(number),
-        outcome=records_pb2.OUTCOME_TERMINATED,
-        steps=[STEP] * steps,
-        group_id="group" if group_size else "",
-        group_size=group_size,
-    )
+def episode(number: int, steps: int = 1, group_size: int = 0) -> Fields:
+    return {
+        "episode_id": str(number),
+        "outcome": records_pb2.OUTCOME_TERMINATED,
+        "steps": [STEP] * steps,
+        "group_id": "group" if group_size else "",
+        "group_size": group_size,
+    }
 
 
 def fill(store: Recorder, count: int) -> None:

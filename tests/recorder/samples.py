@@ -1,20 +1,21 @@
 """Episodes and experiences to store, and ways to name what comes back."""
 
 from envwire import Experience
-from envwire.v1 import records_pb2
+
+ODD = "nul\0 back\\0slash ' \" % ; \N{ROCKET}"
 
 
 def episode(episode_id, outcome="terminated", group=("", 0), text="done", **fields):
     fields = {"environment": "maze", "task": "small", "reward": 1.0, **fields}
-    return records_pb2.RecordedEpisode(
-        episode_id=episode_id,
-        outcome=f"OUTCOME_{outcome.upper()}",
-        group_id=group[0],
-        group_size=group[1],
-        first_observation={"text": "start", "json": '{"at":0}'},
-        steps=[{"action": "go", "observation": {"text": text}, "reward": fields["reward"]}],
+    return {
+        "episode_id": episode_id,
+        "outcome": f"OUTCOME_{outcome.upper()}",
+        "group_id": group[0],
+        "group_size": group[1],
+        "first_observation": {"text": "start", "json": '{"at":0}'},
+        "steps": [{"action": "go", "observation": {"text": text}, "reward": fields["reward"]}],
         **fields,
-    )
+    }
 
 
 def experience(msg_id, **fields):

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from envwire import EnvwireError
+from envwire.v1.records_pb2 import RecordedEpisode
 from envwire_service.recorder import schema
 from envwire_service.recorder.compression import compress, decompress
 from envwire_service.recorder.database import Database
@@ -29,7 +30,7 @@ def test_a_stored_episode_is_a_plain_zstandard_frame(db, store):
     with closing(Database(db)) as database, database.read() as connection:
         frame = connection.execute(schema.payloads.select()).one().payload
     assert len(frame) < 200
-    assert zstandard.decompress(frame) == wordy.SerializeToString()
+    assert zstandard.decompress(frame) == RecordedEpisode(**wordy).SerializeToString()
 
 
 @shared_kinds

@@ -10,9 +10,7 @@ from envwire import Reason
 from envwire.v1 import recorder_pb2 as pb
 from envwire_service.recorder import Recorder, batcher, episodes, late_rewards, paging
 from tests.expect import eventually, fails_with
-from tests.recorder.samples import delivered, episode, ids
-
-ODD = "nul\0 back\\0slash ' \" % ; \N{ROCKET}"
+from tests.recorder.samples import ODD, delivered, episode, ids
 
 
 def test_an_episode_comes_back_as_it_was_stored(store, recorder):
@@ -63,17 +61,18 @@ def test_a_repeated_commit_stores_one_episode(store, recorder):
 
 
 @pytest.mark.parametrize(
-    ("bad", "reason"),
+    ("bad", "reason", "named"),
     [
-        (episode("a", reward=2), Reason.CONFLICT),
-        (episode("b", reward=2), Reason.CONFLICT),
-        (episode("nan", reward=math.nan), Reason.INVALID_REQUEST),
+        (episode("a", reward=2), Reason.CONFLICT, '"a"'),
+        (episode("b", reward=2), Reason.CONFLICT, '"b"'),
+        (episode("nan", reward=math.nan), Reason.INVALID_REQUEST, '"nan"'),
+        (episode("odd", task=7), Reason.INVALID_REQUEST, "cannot be recorded"),
     ],
 )
-def test_a_refused_episode_does_not_harm_those_beside_it(hosted, recorder, bad, reason):
+def test_a_refused_episode_does_not_harm_those_beside_it(hosted, recorder, bad, reason, named):
     hosted.store(episode("a"))
     before, refused, after = map(hosted.backend.commit, [episode("b"), bad, episode("c")])
-    with fails_with(reason, f'"{bad.episode_id}"'):
+    with fails_with(reason, named):
         refused.result(60)
     assert before.result(60) is after.result(60) is None
     assert [(e.episode_id, e.reward) for e in recorder.episodes()] == [("a", 1), ("b", 1), ("c", 1)]

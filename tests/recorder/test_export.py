@@ -23,7 +23,7 @@ TEXT = "two\nlines\0 \N{ROCKET}"
 def hosted(host):
     hosted = host("memory://")
     won = episode("won", group=("g", 1), text=TEXT, tags={"run": "a=b"}, seed=2**53 - 1)
-    won.steps.add(action="stop", observation={"text": "bye"})
+    won["steps"].append({"action": "stop", "observation": {"text": "bye"}})
     hosted.store(
         won,
         episode("lost", "truncated", task="large", reward=0),

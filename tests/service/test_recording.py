@@ -24,14 +24,14 @@ class Faulty(Recorder):
         super().__init__("memory://")
         self.held = []
 
-    def commit(self, episode):
+    def commit(self, episode, size):
         promise = Promise()
         if self.is_down:
             promise.set_exception(error_for(Reason.RECORDER_UNAVAILABLE, "down"))
         elif self.is_slow:
             self.held.append((episode, promise))
         else:
-            return super().commit(episode)
+            return super().commit(episode, size)
         return promise
 
     def catch_up(self):

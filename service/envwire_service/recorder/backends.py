@@ -59,6 +59,8 @@ class Backend(abc.ABC):
     """`name` tells people which database it is, and has no password."""
 
     name: str
+    # Leads another process to the same database, from any folder.
+    location: str
     engine: Engine
     # Seconds since 1970, by a clock that every process shares.
     now: ColumnElement[float]
@@ -85,6 +87,7 @@ class Sqlite(Backend):
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self.name = str(path or "memory://")
+        self.location = f"sqlite:///{path}" if path else "memory://"
         self.shareable = path is not None
         # A database in memory is its one connection.
         self.engine = _engine("sqlite://", CONNECTIONS if path else 1, creator=self._connect)
@@ -135,6 +138,7 @@ class Postgresql(Backend):
 
     def __init__(self, url: URL) -> None:
         self.name = url.set(query={}).render_as_string(hide_password=True)
+        self.location = url.render_as_string(hide_password=False)
         defaults = {"connect_timeout": "3", "application_name": "envwire"}
         query = {**defaults, **url.query, "client_encoding": "utf8"}
         try:

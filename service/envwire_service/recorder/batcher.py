@@ -45,9 +45,9 @@ class Batcher(Generic[_T]):
         promise: Promise[None] = Promise()
         with self._lock:
             if self._closed:
-                return failed(unavailable("the server is stopping"))
+                return _failed(unavailable("the server is stopping"))
             if self.depth >= MAX_QUEUED_ITEMS or self._bytes + size > MAX_QUEUED_BYTES:
-                return failed(unavailable("its database is not keeping up, and its queue is full"))
+                return _failed(unavailable("its database is not keeping up, and its queue is full"))
             if not self._jobs:
                 self._changed.notify()
             self._jobs.append(_Job(item, size, promise))
@@ -95,7 +95,7 @@ class Batcher(Generic[_T]):
                 job.promise.set_result(None)
 
 
-def failed(error: EnvwireError) -> Promise[None]:
+def _failed(error: EnvwireError) -> Promise[None]:
     promise: Promise[None] = Promise()
     promise.set_exception(error)
     return promise

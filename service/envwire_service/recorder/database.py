@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
@@ -56,6 +56,7 @@ class Database:
 
     def __init__(self, location: str, max_size: int | None = None) -> None:
         self._backend = backend_for(location)
+        self.location = self._backend.location
         self.shareable = self._backend.shareable
         self.now = self._backend.now
         self.max_size = max_size
@@ -104,6 +105,18 @@ class Database:
             if changed and self._failing:
                 self._failing = False
                 _log.warning("the recorder's database %s works again", self._backend.name)
+
+    def lend(self, write: Callable[[], int | None]) -> bool:
+        """Give an urgent turn to another process, and say whether it wrote.
+
+        `write` returns the size that it left, if so. It has no turn until an outage is seen to end.
+        """
+        if self._failing:
+            return False
+        with _holding(self._turn):
+            if (size := write()) is not None:
+                self.size = size
+        return size is not None
 
     def close(self) -> None:
         self._backend.engine.dispose()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Connection, bindparam, func, select
 
-from envwire._errors import EnvwireError, Reason, error_for
+from envwire._errors import EnvwireError, Reason, error_for, invalid
 from envwire.v1 import recorder_pb2 as pb
 from envwire.v1.records_pb2 import RecordedEpisode
 from envwire_service.recorder import groups
@@ -16,6 +16,7 @@ from envwire_service.recorder.database import ROW_BYTES, Database, Write
 from envwire_service.recorder.filters import episodes_meeting
 from envwire_service.recorder.paging import AnyRow, read_payloads, reads
 from envwire_service.recorder.schema import episodes, late_rewards, payloads, tags
+from envwire_service.sessions.recording import Fields
 
 _BY_ID = select(episodes).where(episodes.c.episode_id.in_(bindparam("ids")))
 
@@ -28,8 +29,12 @@ class Entry(NamedTuple):
     payload: bytes
 
     @classmethod
-    def of(cls, episode: RecordedEpisode) -> Self:
+    def of(cls, fields: Fields) -> Self:
         """Refuse here whatever could fail the transaction that it will share."""
+        try:
+            episode = RecordedEpisode(**fields)
+        except (TypeError, ValueError) as error:
+            raise invalid(f"the episode cannot be recorded: {error!s:.200}") from None
         check_id("the episode id", episode.episode_id, required=True)
         check_reward(episode.reward, episode.episode_id)
         # A resend is recognised by its bytes, and a map has no order otherwise.

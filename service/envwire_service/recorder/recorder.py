@@ -1,30 +1,31 @@
 """The recorder, assembled."""
 
 import math
-from functools import partial
 
 import grpc
 
 from envwire._errors import EnvwireError
-from envwire.v1.records_pb2 import RecordedEpisode
 from envwire_envs import DataError
 from envwire_service.defaults import GROUP_TIMEOUT
 from envwire_service.recorder import episodes
-from envwire_service.recorder.batcher import Batcher, failed
+from envwire_service.recorder.batcher import Batcher
 from envwire_service.recorder.database import Database
 from envwire_service.recorder.janitor import Janitor
 from envwire_service.recorder.retention import Policy
 from envwire_service.recorder.rpc import RecorderRpc
 from envwire_service.recorder.service import Service
+from envwire_service.recorder.writer import Writer
 from envwire_service.scheduling.promise import Promise
+from envwire_service.sessions.recording import Fields
 
 MEMORY_BYTES = 512 << 20
 
 
 class Recorder:
-    """Give one to a `Server`, which closes it. The arguments are `serve`'s flags.
+    """Give one to a `Server`, which closes it. Its members other than `close` are internal.
 
-    Raises DataError if the database can never be used. One that is down is tried again at each use.
+    The arguments are `serve`'s flags. Raises DataError if the database can never be used. One that
+    is down is tried again at each use.
 
     Args:
         db: `memory://`, `sqlite:///FILE` or `postgresql://USER:PASSWORD@HOST/DATABASE`.
@@ -51,7 +52,8 @@ class Recorder:
         max_age = retain_days and retain_days * 24 * 3600
         policy = Policy(max_age, retain_size, drop_undelivered, group_timeout)
         self._database = Database(db, retain_size)
-        self._commits = Batcher("envwire-commits", partial(self._store, group_timeout))
+        self._writer = Writer(self._database, group_timeout)
+        self._commits = Batcher("envwire-commits", self._writer.store)
         self._checks = Batcher("envwire-id-checks", self._find_taken)
         self._rpc = RecorderRpc(Service(self._database, group_timeout))
         self._janitor = Janitor(self._database, policy) if max_age or retain_size else None
@@ -66,17 +68,13 @@ class Recorder:
         """How many episodes are waiting to be durable."""
         return self._commits.depth
 
-    def commit(self, episode: RecordedEpisode) -> Promise[None]:
-        """Store an episode, without blocking. The promise is done once that is durable.
+    def commit(self, episode: Fields, size: int = 0) -> Promise[None]:
+        """Queue an episode of about `size` bytes. The promise is done once it is durable.
 
         It fails with RECORDER_UNAVAILABLE, after which the same episode is safe to commit again, or
         with CONFLICT if another has its id. Its callbacks run on the thread that writes.
         """
-        try:
-            entry = episodes.Entry.of(episode)
-        except EnvwireError as error:
-            return failed(error)
-        return self._commits.submit(entry, len(entry.payload))
+        return self._commits.submit(episode, size)
 
     def check_unused(self, episode_id: str) -> Promise[None]:
         """The promise fails with CONFLICT if the id is stored, or with RECORDER_UNAVAILABLE."""
@@ -87,13 +85,10 @@ class Recorder:
 
     def close(self) -> None:
         """Store what is queued, and disconnect."""
-        for part in (self._janitor, self._rpc, self._checks, self._commits, self._database):
-            if part:
-                part.close()
-
-    def _store(self, timeout: float, entries: list[episodes.Entry]) -> list[EnvwireError | None]:
-        with self._database.write(urgent=True) as write:
-            return episodes.store(write, entries, timeout)
+        if self._janitor:
+            self._janitor.close()
+        for part in (self._rpc, self._checks, self._commits, self._writer, self._database):
+            part.close()
 
     def _find_taken(self, episode_ids: list[str]) -> list[EnvwireError | None]:
         with self._database.read() as connection:

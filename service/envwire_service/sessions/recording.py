@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias
 
 import grpc
 
@@ -22,6 +22,9 @@ MAX_BACKLOG_BYTES = 256 << 20
 _RETRY_SECONDS = 1.0
 _log = logging.getLogger(__name__)
 
+Fields: TypeAlias = dict[str, Any]
+"""A RecordedEpisode's, as plain values. Building the message is work for whoever stores it."""
+
 
 class Store(Protocol):
     """What the server needs of a recorder."""
@@ -30,7 +33,7 @@ class Store(Protocol):
     def queue_depth(self) -> int: ...
     @property
     def shareable(self) -> bool: ...
-    def commit(self, episode: records_pb2.RecordedEpisode) -> Promise[None]: ...
+    def commit(self, episode: Fields, size: int) -> Promise[None]: ...
     def check_unused(self, episode_id: str) -> Promise[None]: ...
     def rpc_handler(self) -> grpc.GenericRpcHandler: ...
     def close(self) -> None: ...
@@ -43,19 +46,14 @@ class TooLong(ValueError):
 
 
 class Recording:
-    """One episode's record, until it is stored.
+    """One episode's record, until it is stored."""
 
-    It holds plain values: a message costs less if it is built at once and freed while still warm.
-    """
-
-    __slots__ = ("_commit", "_fields", "_first", "_recordings", "_steps", "size")
+    __slots__ = ("_commit", "_fields", "_recordings", "size")
 
     def __init__(self, recordings: "Recordings") -> None:
         self._recordings = recordings
-        self._fields: dict[str, Any] = {}
-        """The record's, but for its observations. Empty once there is nothing left to store."""
-        self._first = b"", b""
-        self._steps: list[tuple[str, bytes, bytes, float]] = []
+        self._fields: Fields = {}
+        """Empty once there is nothing left to store."""
         self._commit: Promise[None] | None = None
         self.size = 0
 
@@ -67,6 +65,7 @@ class Recording:
             "task": setup.task.id,
             "seed": setup.seed,
             "started_at": time.time(),
+            "steps": [],
         }
         if request.options_json:
             fields["options_json"] = request.options_json
@@ -74,20 +73,23 @@ class Recording:
             fields.update(group_id=request.group.id, group_size=request.group.size)
         if request.tags:
             fields["tags"] = dict(request.tags)
+        self.size = request.ByteSize()
 
     def add_first(self, observation: Observation, reply: StepReply) -> None:
-        self._first = text, data = reply.text, _json_of(observation, reply)
-        self.size += len(text) + len(data)
+        self._fields["first_observation"] = self._observe(observation, reply)
 
     def add(self, action: str, observation: Observation, reply: StepReply) -> None:
-        text, data = reply.text, _json_of(observation, reply)
-        self.size += len(action if action.isascii() else action.encode()) + len(text) + len(data)
+        seen = self._observe(observation, reply)
+        self.size += len(action if action.isascii() else action.encode())
         if self.size > MAX_RECORD_BYTES:
             raise TooLong
-        self._steps.append((action, text, data, reply.reward))
+        step = {"action": action, "observation": seen, "reward": reply.reward}
+        self._fields["steps"].append(step)
 
     def inherit(self, parent: "Recording") -> None:
-        self._first, self._steps, self.size = parent._first, parent._steps.copy(), parent.size
+        first, steps = parent._fields["first_observation"], parent._fields["steps"]
+        self._fields.update(first_observation=first, steps=steps.copy())
+        self.size = parent.size
 
     def descend_from(self, episode_id: str, steps: int) -> None:
         self._fields.update(parent_episode_id=episode_id, inherited_steps=steps)
@@ -103,23 +105,15 @@ class Recording:
             assert commit is not None
             return self._send() if commit.done() and _may_succeed_later(commit) else commit
 
+    def _observe(self, observation: Observation, reply: StepReply) -> dict[str, bytes]:
+        data = reply.json or (b"" if observation.data is None else to_json(observation.data))
+        self.size += len(reply.text) + len(data)
+        return {"text": reply.text, "json": data}
+
     def _send(self) -> Promise[None]:
-        self._commit = commit = self._recordings.store.commit(self._record())
+        self._commit = commit = self._recordings.store.commit(self._fields, self.size)
         commit.add_done_callback(self._on_commit)
         return commit
-
-    def _record(self) -> records_pb2.RecordedEpisode:
-        record = records_pb2.RecordedEpisode(**self._fields)
-        seen: Any = record.first_observation
-        seen.text, seen.json = self._first
-        add = record.steps.add
-        for action, text, data, reward in self._steps:
-            step = add()
-            seen = step.observation
-            step.action, seen.text, seen.json = action, text, data
-            if reward:
-                step.reward = reward
-        return record
 
     def _on_commit(self, commit: Promise[None]) -> None:
         if error := commit.exception():
@@ -128,7 +122,7 @@ class Recording:
                 return
             if self._fields:
                 _log.error("episode %r was not recorded: %s", self._fields["episode_id"], error)
-        self._fields, self._first, self._steps = {}, (b"", b""), []
+        self._fields = {}
         self._recordings.let_go(self)
 
 
@@ -183,10 +177,6 @@ class Recordings:
             backlog = list(self._backlog)
         for recording in backlog:
             recording.stored()
-
-
-def _json_of(observation: Observation, reply: StepReply) -> bytes:
-    return reply.json or (b"" if observation.data is None else to_json(observation.data))
 
 
 def _may_succeed_later(commit: Promise[None]) -> bool:
