@@ -8,7 +8,7 @@ from envwire.v1 import records_pb2
 from envwire_envs.triage import Triage
 from envwire_service import Server, export
 from envwire_service.recorder import Recorder
-from envwire_service.sessions.recording import Fields
+from envwire_service.sessions.recording import STEP_BYTES, Fields
 
 STEP = {"action": "go", "observation": {"text": "seen " * 20}}
 
@@ -34,7 +34,7 @@ def episode(number: int, steps: int = 1, group_size: int = 0) -> Fields:
 
 
 def fill(store: Recorder, count: int) -> None:
-    for commit in [store.commit(episode(number)) for number in range(count)]:
+    for commit in [store.commit(episode(number), STEP_BYTES) for number in range(count)]:
         commit.result()
 
 
@@ -74,7 +74,7 @@ def deliver(count: int, folder: Path) -> Iterator[Call]:
 def group(size: int, folder: Path) -> Iterator[Call]:
     def call() -> None:
         for number in range(size):
-            store.commit(episode(number, group_size=size)).result()
+            store.commit(episode(number, group_size=size), STEP_BYTES).result()
         expect(client.recorder.lease("trainer")[0].episodes, size)
 
     with served(folder) as (store, client):
@@ -84,7 +84,7 @@ def group(size: int, folder: Path) -> Iterator[Call]:
 @contextmanager
 def long_episode(steps: int, folder: Path) -> Iterator[Call]:
     def call() -> None:
-        store.commit(record).result()
+        store.commit(record, steps * STEP_BYTES).result()
         expect(client.recorder.get("0").steps, steps)
 
     record = episode(0, steps)

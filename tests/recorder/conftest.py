@@ -33,13 +33,17 @@ def host(stack, serve, connect):
         client = connect(server)
         channel = stack.enter_context(grpc.insecure_channel(server.address))
 
+        def commit(episode):
+            return backend.commit(episode, size=1)
+
         def store(*episodes):
-            for future in [backend.commit(episode) for episode in episodes]:
+            for future in [commit(episode) for episode in episodes]:
                 future.result(60)
 
         return SimpleNamespace(
             address=server.address,
             backend=backend,
+            commit=commit,
             store=store,
             client=client,
             recorder=client.recorder,

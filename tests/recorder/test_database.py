@@ -123,7 +123,7 @@ def test_processes_can_all_start_on_an_empty_database_at_once(db, host, stack):
     program = (
         "import sys, envwire_service.recorder as r, tests.recorder.samples as s;"
         "print(flush=True); input();"
-        "r.Recorder(sys.argv[1]).commit(s.episode(sys.argv[2])).result()"
+        "r.Recorder(sys.argv[1]).commit(s.episode(sys.argv[2]), 1).result()"
     )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, "-c", program, db]

@@ -9,6 +9,8 @@ import envwire
 from envwire import Reason
 from envwire.v1 import recorder_pb2 as pb
 from envwire_service.recorder import Recorder, batcher, episodes, late_rewards, paging
+from envwire_service.sessions.recording import STEP_BYTES
+from tests.counter import ADD, FINISH
 from tests.expect import eventually, fails_with
 from tests.recorder.samples import ODD, delivered, episode, ids
 
@@ -71,7 +73,7 @@ def test_a_repeated_commit_stores_one_episode(store, recorder):
 )
 def test_a_refused_episode_does_not_harm_those_beside_it(hosted, recorder, bad, reason, named):
     hosted.store(episode("a"))
-    before, refused, after = map(hosted.backend.commit, [episode("b"), bad, episode("c")])
+    before, refused, after = map(hosted.commit, [episode("b"), bad, episode("c")])
     with fails_with(reason, named):
         refused.result(60)
     assert before.result(60) is after.result(60) is None
@@ -104,9 +106,9 @@ def test_episodes_that_wait_share_a_commit_in_a_bounded_queue(host, held_writer,
     monkeypatch.setattr(batcher, "MAX_QUEUED_ITEMS", 50)
     gate, batches = held_writer
     backend = host("memory://").backend
-    first = backend.commit(episode("first"))
+    first = backend.commit(episode("first"), 1)
     eventually(lambda: batches)
-    *waiting, excess = (backend.commit(episode(str(number))) for number in range(50))
+    *waiting, excess = (backend.commit(episode(str(number)), 1) for number in range(50))
     assert (backend.queue_depth, first.done()) == (50, False)
     with fails_with(Reason.RECORDER_UNAVAILABLE, "queue is full"):
         excess.result(0)
@@ -115,14 +117,25 @@ def test_episodes_that_wait_share_a_commit_in_a_bounded_queue(host, held_writer,
     assert (batches, backend.queue_depth) == ([1, 49], 0)
 
 
+def test_the_queue_is_bounded_in_bytes_however_small_the_steps(host, monkeypatch):
+    monkeypatch.setattr(batcher, "MAX_QUEUED_BYTES", 10 * STEP_BYTES)
+    client = host("memory://").client
+    short, long = (client.reset("counter", record=True) for _ in range(2))
+    for _ in range(10):
+        long.step(ADD)
+    with fails_with(Reason.RECORDER_UNAVAILABLE, "queue is full"):
+        long.step(FINISH)
+    assert short.step(FINISH).done
+
+
 def test_closing_stores_what_is_queued(host, tmp_path):
     url = f"sqlite:///{tmp_path}/recorder.db"
     backend = Recorder(url)
     for number in range(2500):
-        backend.commit(episode(str(number)))
+        backend.commit(episode(str(number)), 1)
     backend.close()
     with fails_with(Reason.RECORDER_UNAVAILABLE, "stopping"):
-        backend.commit(episode("late")).result(0)
+        backend.commit(episode("late"), 1).result(0)
     assert host(url).recorder.count() == 2500
 
 

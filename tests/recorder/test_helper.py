@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from fractions import Fraction
 
 import psutil
 import pytest
@@ -102,20 +103,34 @@ class Name(str):
 
 @helped
 @shared
-def test_a_batch_that_the_helper_cannot_store_whole_is_left_to_the_server(hosted, unaided, caplog):
+@pytest.mark.parametrize(
+    ("odd", "reason", "logged"),
+    [
+        (episode("a", reward=2), Reason.CONFLICT, "another episode"),
+        (episode("nan", reward=math.nan), Reason.INVALID_REQUEST, "finite"),
+        (episode("subclass", task=Name("small")), None, "Name"),
+    ],
+)
+def test_a_batch_that_the_helper_cannot_store_whole_is_left_to_the_server(
+    hosted, caplog, odd, reason, logged
+):
     hosted.store(episode("a"))
-    for number, (odd, reason) in enumerate(
-        [
-            (episode("a", reward=2), Reason.CONFLICT),
-            (episode("nan", reward=math.nan), Reason.INVALID_REQUEST),
-            (episode("subclass", task=Name("small")), None),
-        ]
-    ):
-        errors = hosted.backend._writer.store([episode(f"{number}<"), odd, episode(f"{number}>")])
-        assert [error and error.reason for error in errors] == [None, reason, None]
-    hosted.store(episode("z"))
-    assert " ".join(ids(hosted.recorder.episodes())) == "a 0< 0> 1< 1> 2< subclass 2> z"
-    assert ("z" in unaided, caplog.text) == (False, "")
+    errors = hosted.backend._writer.store([episode("b"), odd, episode("c")])
+    assert [error and error.reason for error in errors] == [None, reason, None]
+    assert hosted.recorder.count() == 1 + errors.count(None)
+    assert (logged in caplog.text, helpers()) == (True, [])
+
+
+@helped
+@shared
+def test_a_batch_whose_confirmation_is_lost_is_stored_once(hosted, unaided, monkeypatch):
+    def store(self, batch):
+        helper.Helper.store(self, batch)
+        raise ConnectionError
+
+    monkeypatch.setattr(eager.AwaitedHelper, "store", store)
+    hosted.store(episode("a"))
+    assert (unaided, delivered(hosted.recorder.lease("trainer"))) == (["a"], [["a"]])
 
 
 @helped
@@ -171,7 +186,7 @@ def test_a_helper_that_cannot_start_is_done_without(hosted, monkeypatch, caplog)
 def test_a_helper_of_another_version_leaves_the_database_alone(tmp_path):
     orders = helper.Orders(schema.VERSION - 1, None, 1)
     stranger = eager.AwaitedHelper(f"sqlite:///{tmp_path}/recorder.db", orders)
-    with pytest.raises(ConnectionError, match="exited"):
+    with pytest.raises(ConnectionError, match="another version"):
         stranger.is_ready()
     stranger.kill()
     assert os.listdir(tmp_path) == []
@@ -186,39 +201,49 @@ def test_the_helper_finds_the_database_from_any_folder(host, unaided, tmp_path, 
     assert (unaided, hosted.recorder.count()) == ([], 1)
 
 
+@helped
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_no_helper_stores_in_a_file_that_the_server_does_not_read(host, tmp_path, is_replaced):
+    url = f"sqlite:///{tmp_path}/data/recorder.db"
+    hosted = host(url)
+    (tmp_path / "data").rename(tmp_path / "moved")
+    if is_replaced:
+        Database(url).close()
+    hosted.store(episode("a"))
+    assert (hosted.recorder.count(), helpers()) == (1, [])
+
+
 @postgresql
 def test_a_location_keeps_what_is_odd_in_a_password(db):
     url = db.replace(PASSWORD, "%40%2F%25%20%3A") + "?connect_timeout=9"
-    with closing(Database(url)) as given, closing(Database(given.location)) as passed_on:
+    with closing(Database(url)) as given, closing(Database(given.location())) as passed_on:
         assert passed_on._backend.engine.url == given._backend.engine.url
 
 
 @helped
 @sqlite
-def test_retention_sees_what_the_helper_stores(host, db, unaided):
-    hosted = host(db, retain_size=100_000, drop_undelivered=True)
-    hosted.store(episode("first"))  # By when the sweep at start-up is over.
-    hosted.store(*(episode(str(number), text="x" * 9_000) for number in range(10)))
-    eventually(lambda: hosted.recorder.count() <= 10)
-    assert unaided == []
+def test_the_size_that_retention_watches_counts_what_the_helper_stores(hosted, unaided):
+    hosted.store(episode("a", text="x" * 9000))
+    assert (unaided, hosted.backend._database.size > 9000) == ([], True)
 
 
 @helped
 @sqlite
-def test_the_helper_stores_nothing_in_a_full_database(host, db):
-    hosted = host(db, retain_size=1000)
+def test_the_helper_stores_nothing_in_a_full_database(host, db, unaided):
+    hosted = host(db, retain_size=1e3, group_timeout=Fraction(600))
     hosted.store(episode("a", text="x" * 1000))
+    assert unaided == []
     with fails_with(Reason.RECORDER_UNAVAILABLE, "full"):
         hosted.store(episode("b"))
 
 
 @helped
 @postgresql
-def test_an_outage_is_logged_once_and_the_helper_outlasts_it(
-    postgres, hosted, unaided, stack, caplog, capfd
+def test_an_outage_is_logged_once_and_help_resumes_after_it(
+    postgres, hosted, unaided, stack, caplog, capfd, monkeypatch
 ):
+    monkeypatch.setattr(writer, "RESTART_SECONDS", 0)
     hosted.store(episode("a"))
-    before = helpers()
     stack.callback(postgres.start)
     postgres.stop()
     for _ in range(2):
@@ -227,8 +252,9 @@ def test_an_outage_is_logged_once_and_the_helper_outlasts_it(
     postgres.start()
     hosted.store(episode("b"))
     hosted.store(episode("c"))
-    assert (unaided, helpers(), hosted.recorder.count()) == (["b"], before, 3)
+    assert (unaided, hosted.recorder.count()) == (["b"], 3)
     assert (caplog.text.count("is failing"), caplog.text.count("works again")) == (1, 1)
+    assert (caplog.text.count("without its helper"), PASSWORD in caplog.text) == (1, False)
     assert "is failing" not in capfd.readouterr().err
 
 

@@ -29,15 +29,15 @@ class Faulty(Recorder):
         if self.is_down:
             promise.set_exception(error_for(Reason.RECORDER_UNAVAILABLE, "down"))
         elif self.is_slow:
-            self.held.append((episode, promise))
+            self.held.append((episode, size, promise))
         else:
             return super().commit(episode, size)
         return promise
 
     def catch_up(self):
         self.is_slow = False
-        for episode, promise in self.held:
-            promise.set_result(super().commit(episode).result())
+        for episode, size, promise in self.held:
+            promise.set_result(super().commit(episode, size).result())
 
 
 @pytest.fixture
@@ -69,6 +69,13 @@ def test_a_record_has_every_step_whatever_the_encoding(client):
     assert record.steps[0].observation.data == {"total": 1}
     assert record.steps[1].action == "nonsense"
     assert client.replay(record).total_reward == 1.5
+
+
+def test_a_reward_of_minus_zero_is_recorded_as_it_was_answered(client):
+    episode = client.reset("counter", record=True)
+    answered = episode.step({"action_type": "pay", "reward": "-0.0"}).reward
+    episode.step(FINISH)
+    assert repr(client.recorder.get(episode.id).steps[0].reward) == repr(answered)
 
 
 def test_every_way_of_ending_is_recorded_as_itself(client):

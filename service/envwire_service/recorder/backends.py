@@ -59,12 +59,14 @@ class Backend(abc.ABC):
     """`name` tells people which database it is, and has no password."""
 
     name: str
-    # Leads another process to the same database, from any folder.
-    location: str
     engine: Engine
     # Seconds since 1970, by a clock that every process shares.
     now: ColumnElement[float]
     shareable = True
+
+    @abc.abstractmethod
+    def location(self) -> str:
+        """Lead another process to the database that this one has opened, or raise OSError."""
 
     @abc.abstractmethod
     def begin_writing(self, connection: Connection) -> None:
@@ -87,10 +89,15 @@ class Sqlite(Backend):
     def __init__(self, path: Path | None) -> None:
         self._path = path
         self.name = str(path or "memory://")
-        self.location = f"sqlite:///{path}" if path else "memory://"
+        self._opened: os.stat_result | None = None
         self.shareable = path is not None
         # A database in memory is its one connection.
         self.engine = _engine("sqlite://", CONNECTIONS if path else 1, creator=self._connect)
+
+    def location(self) -> str:
+        if not (self._path and self._opened and os.path.samestat(self._opened, self._path.stat())):
+            raise FileNotFoundError(f"{self.name} is not the file that the server opened")
+        return f"sqlite:///{self._path}"
 
     def begin_writing(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -130,6 +137,8 @@ class Sqlite(Backend):
             if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
                 raise
             raise DataError(f"{self.name} is not a SQLite database; choose another --db") from None
+        if self._path and not self._opened:
+            self._opened = self._path.stat()
         return connection
 
 
@@ -138,7 +147,7 @@ class Postgresql(Backend):
 
     def __init__(self, url: URL) -> None:
         self.name = url.set(query={}).render_as_string(hide_password=True)
-        self.location = url.render_as_string(hide_password=False)
+        self._url = url
         defaults = {"connect_timeout": "3", "application_name": "envwire"}
         query = {**defaults, **url.query, "client_encoding": "utf8"}
         try:
@@ -154,6 +163,9 @@ class Postgresql(Backend):
             raise DataError(_BAD_URL) from None
         except ImportError:
             raise DataError('PostgreSQL needs a driver: pip install ".[postgresql]"') from None
+
+    def location(self) -> str:
+        return self._url.render_as_string(hide_password=False)
 
     def begin_writing(self, connection: Connection) -> None:
         # The second limit frees the lock of a replica that froze while it held it.

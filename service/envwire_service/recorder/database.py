@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
@@ -60,13 +60,13 @@ class Database:
         self.shareable = self._backend.shareable
         self.now = self._backend.now
         self.max_size = max_size
-        # As of this process's last write.
+        # As of the last write by this process or its helper.
         self.size = 0
         self._read_ledger = select(ledger, select(schema.version).scalar_subquery(), self.now)
         self._queue = threading.Lock()
         self._turn = threading.Lock()
         self._prepared = False
-        self._failing = False
+        self.is_failing = False
         try:
             self._prepare()
         except DataError:
@@ -81,15 +81,15 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, *, urgent: bool = False) -> Iterator[Write]:
+    def turn(self, *, urgent: bool) -> Iterator[None]:
         """An urgent one, which steps are waiting for, goes to the front of the queue."""
         # Waiting here holds no connection, and wakes sooner than SQLite's own, which is by sleeps.
-        with (
-            nullcontext() if urgent else _holding(self._queue),
-            _holding(self._turn),
-            self._available(),
-            self._connect() as connection,
-        ):
+        with nullcontext() if urgent else _holding(self._queue), _holding(self._turn):
+            yield
+
+    @contextmanager
+    def write(self, *, urgent: bool = False) -> Iterator[Write]:
+        with self.turn(urgent=urgent), self._available(), self._connect() as connection:
             self._backend.begin_writing(connection)
             last_number, size, version, now = connection.execute(self._read_ledger).one()
             self._check_version(version)
@@ -102,21 +102,9 @@ class Database:
                 connection.execute(_WRITE_LEDGER, values)
             connection.commit()
             self.size = write.size
-            if changed and self._failing:
-                self._failing = False
+            if changed and self.is_failing:
+                self.is_failing = False
                 _log.warning("the recorder's database %s works again", self._backend.name)
-
-    def lend(self, write: Callable[[], int | None]) -> bool:
-        """Give an urgent turn to another process, and say whether it wrote.
-
-        `write` returns the size that it left, if so. It has no turn until an outage is seen to end.
-        """
-        if self._failing:
-            return False
-        with _holding(self._turn):
-            if (size := write()) is not None:
-                self.size = size
-        return size is not None
 
     def close(self) -> None:
         self._backend.engine.dispose()
@@ -175,8 +163,8 @@ class Database:
     def _report(self, error: Exception) -> EnvwireError:
         # The driver's own error has no statement and no URL in it.
         cause = str(getattr(error, "orig", error)).partition("\n")[0]
-        if not self._failing:
-            self._failing = True
+        if not self.is_failing:
+            self.is_failing = True
             _log.warning("the recorder's database %s is failing: %s", self._backend.name, cause)
         return unavailable(cause)
 

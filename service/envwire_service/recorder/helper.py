@@ -1,7 +1,7 @@
 """The server's side of the process that stores episodes for it, which is `helper_main`.
 
-A request is a NUMBER of bytes and then a list of episodes in MessagePack. Its answer is a NUMBER:
-the size of the database, or DECLINED. The process gives one answer unasked, once it is ready.
+A request is a LENGTH and then a list of episodes in MessagePack. Its answer, in MessagePack too, is
+the size of the database, or why the process gives up. It answers once unasked, when it is ready.
 """
 
 import os
@@ -17,8 +17,8 @@ import msgspec
 from envwire_service.sessions.recording import Fields
 
 ANSWER_SECONDS = 5
-NUMBER = struct.Struct("q")
-DECLINED = -1
+MAX_ANSWER_BYTES = 4096
+LENGTH = struct.Struct("q")
 
 
 class Orders(NamedTuple):
@@ -28,7 +28,7 @@ class Orders(NamedTuple):
 
 
 class Helper:
-    """Raises OSError if the process cannot start, has gone or is stuck. It must then be killed."""
+    """After any error it must be killed, and the last batch may or may not have been stored."""
 
     def __init__(self, location: str, orders: Orders) -> None:
         self._is_ready = False
@@ -48,7 +48,7 @@ class Helper:
                     # Ctrl-C is for the server, which has episodes to store as it stops.
                     start_new_session=True,
                 )
-            except OSError:
+            except Exception:
                 self._socket.close()
                 raise
 
@@ -59,26 +59,23 @@ class Helper:
                 self._is_ready = True
         return self._is_ready
 
-    def store(self, batch: list[Fields]) -> int | None:
-        """Return the database's size once all are durable, or None if none was stored."""
+    def store(self, batch: list[Fields]) -> int:
+        """Return the database's size, once all of these are durable."""
+        request = msgspec.msgpack.encode(batch)
         try:
-            request = msgspec.msgpack.encode(batch)
-        except (TypeError, ValueError):
-            # Protobuf takes more than this does, such as a task id that is NumPy's kind of string.
-            return None
-        try:
-            self._socket.sendall(NUMBER.pack(len(request)) + request)
-            size = self._answer(socket.MSG_WAITALL)
+            self._socket.sendall(LENGTH.pack(len(request)) + request)
+            return self._answer()
         except BlockingIOError:
-            raise TimeoutError(f"it did not answer in {ANSWER_SECONDS} seconds") from None
-        return None if size == DECLINED else size
+            raise TimeoutError("it did not answer in time") from None
 
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
         self._socket.close()
 
-    def _answer(self, flags: int) -> int:
-        if len(answer := self._socket.recv(NUMBER.size, flags)) < NUMBER.size:
+    def _answer(self, flags: int = 0) -> int:
+        if not (received := self._socket.recv(MAX_ANSWER_BYTES, flags)):
             raise ConnectionError("it has exited")
-        return int(NUMBER.unpack(answer)[0])
+        if not isinstance(answer := msgspec.msgpack.decode(received), int):
+            raise ConnectionError(answer)
+        return answer

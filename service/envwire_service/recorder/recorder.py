@@ -49,10 +49,11 @@ class Recorder:
         )
         if db == "memory://":
             retain_size = retain_size or MEMORY_BYTES
+        retain_size = retain_size and math.ceil(retain_size)
         max_age = retain_days and retain_days * 24 * 3600
         policy = Policy(max_age, retain_size, drop_undelivered, group_timeout)
         self._database = Database(db, retain_size)
-        self._writer = Writer(self._database, group_timeout)
+        self._writer = Writer(self._database, float(group_timeout))
         self._commits = Batcher("envwire-commits", self._writer.store)
         self._checks = Batcher("envwire-id-checks", self._find_taken)
         self._rpc = RecorderRpc(Service(self._database, group_timeout))
@@ -68,7 +69,7 @@ class Recorder:
         """How many episodes are waiting to be durable."""
         return self._commits.depth
 
-    def commit(self, episode: Fields, size: int = 0) -> Promise[None]:
+    def commit(self, episode: Fields, size: int) -> Promise[None]:
         """Queue an episode of about `size` bytes. The promise is done once it is durable.
 
         It fails with RECORDER_UNAVAILABLE, after which the same episode is safe to commit again, or

@@ -7,7 +7,6 @@ errors are found and reported in one place, and the helper can be killed at any 
 
 import logging
 import time
-from functools import partial
 
 from envwire._errors import EnvwireError
 from envwire_service.recorder import episodes, schema
@@ -35,10 +34,13 @@ class Writer:
     def store(self, batch: list[Fields]) -> list[EnvwireError | None]:
         """Say of each episode why it was not stored, or raise if none was."""
         try:
-            helper = self._helper or self._start_if_busy(len(batch))
-            if helper and helper.is_ready() and self._database.lend(partial(helper.store, batch)):
+            if helper := self._ready_helper(len(batch)):
+                with self._database.turn(urgent=True):
+                    self._database.size = helper.store(batch)
                 return [None] * len(batch)
-        except OSError as error:
+        except EnvwireError:
+            raise  # The turn never came, which is no fault of the helper's.
+        except Exception as error:
             self.close()
             self._restart_at = time.monotonic() + RESTART_SECONDS
             _log.warning("the recorder carries on without its helper process: %s", error)
@@ -60,12 +62,18 @@ class Writer:
             errors = iter(episodes.store(write, entries, self._group_timeout))
         return [refusals.get(index) or next(errors) for index in range(len(batch))]
 
-    def _start_if_busy(self, count: int) -> Helper | None:
+    def _ready_helper(self, count: int) -> Helper | None:
+        database = self._database
+        # The end of an outage is for this process to see, and to log.
+        if database.is_failing or not database.shareable:
+            return None
+        if not self._helper and self._is_busy(count) and time.monotonic() >= self._restart_at:
+            orders = Orders(schema.VERSION, database.max_size, self._group_timeout)
+            self._helper = Helper(database.location(), orders)
+        return self._helper if self._helper and self._helper.is_ready() else None
+
+    def _is_busy(self, count: int) -> bool:
         if (now := time.monotonic()) >= self._count_until:
             self._count, self._count_until = 0, now + 1
         self._count += count
-        database = self._database
-        if self._count >= BUSY and now >= self._restart_at and database.shareable:
-            orders = Orders(schema.VERSION, database.max_size, self._group_timeout)
-            self._helper = Helper(database.location, orders)
-        return self._helper
+        return self._count >= BUSY

@@ -15,6 +15,8 @@ from envwire_service.replies import StepReply, to_json
 from envwire_service.scheduling.promise import Promise
 
 MAX_RECORD_BYTES = 64 << 20
+# What a step takes in memory beside its texts.
+STEP_BYTES = 400
 # With this much waiting for the database to come back, no further recorded episode starts.
 MAX_BACKLOG_EPISODES = 1024
 MAX_BACKLOG_BYTES = 256 << 20
@@ -80,10 +82,11 @@ class Recording:
 
     def add(self, action: str, observation: Observation, reply: StepReply) -> None:
         seen = self._observe(observation, reply)
-        self.size += len(action if action.isascii() else action.encode())
+        self.size += STEP_BYTES + len(action if action.isascii() else action.encode())
         if self.size > MAX_RECORD_BYTES:
             raise TooLong
-        step = {"action": action, "observation": seen, "reward": reply.reward}
+        # As in the reply, -0.0 becomes 0.0.
+        step = {"action": action, "observation": seen, "reward": reply.reward or 0.0}
         self._fields["steps"].append(step)
 
     def inherit(self, parent: "Recording") -> None:
