@@ -10,11 +10,10 @@ from envwire.v1.records_pb2 import RecordedEpisode
 from envwire_service.recorder import schema
 from envwire_service.recorder.compression import compress, decompress
 from envwire_service.recorder.database import Database
+from tests.recorder.kinds import shared_kinds
 from tests.recorder.samples import episode
 
 REPEATS = st.builds(bytes.__mul__, st.binary(min_size=1), st.integers(1, 5000))
-
-shared_kinds = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
 
 
 @given(st.lists(REPEATS))

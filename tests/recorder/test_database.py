@@ -18,11 +18,10 @@ from envwire_service.recorder.database import Database
 from tests.command import run
 from tests.expect import fails_with, optional_module
 from tests.postgres import PASSWORD
+from tests.recorder.kinds import shared_kinds
 from tests.recorder.samples import delivered, episode, experience, ids
 
 FIRST_FORMAT = Path(__file__).with_name("format-1.db")
-
-shared_kinds = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
 
 
 def describe(url, make):

@@ -18,6 +18,7 @@ from tests.counter import ADD, FINISH
 from tests.expect import eventually, fails_with, optional_module
 from tests.postgres import PASSWORD
 from tests.recorder import eager
+from tests.recorder.kinds import shared_kinds
 from tests.recorder.samples import episode, experience, ids
 
 KILLS = 20
@@ -25,7 +26,7 @@ SUBMIT = {"action_type": "submit", "priority": "P1"}
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
+@shared_kinds
 def test_killing_the_server_under_load_loses_nothing_that_was_confirmed(db, host):
     played, recorded, consumed, acknowledged = {}, set(), set(), []
     names = map(str, itertools.count())

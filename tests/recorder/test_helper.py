@@ -20,11 +20,8 @@ from envwire_service.recorder.database import Database
 from tests.expect import eventually, fails_with, is_running
 from tests.postgres import PASSWORD
 from tests.recorder import eager
+from tests.recorder.kinds import only_on, shared_kinds
 from tests.recorder.samples import ODD, delivered, episode, ids
-
-shared = pytest.mark.parametrize("db", ["sqlite", "postgresql"], indirect=True)
-sqlite = pytest.mark.parametrize("db", ["sqlite"], indirect=True)
-postgresql = pytest.mark.parametrize("db", ["postgresql"], indirect=True)
 
 
 def helpers(pid=None):
@@ -57,7 +54,7 @@ def _eager(monkeypatch):
 helped = pytest.mark.usefixtures("_eager")
 
 
-@shared
+@shared_kinds
 def test_a_server_gets_a_helper_once_it_is_busy_and_ends_it_on_closing(hosted, unaided):
     hosted.store(episode("quiet"))
     assert helpers() == []
@@ -83,7 +80,7 @@ def test_a_database_in_memory_has_no_helper(host, unaided):
 
 
 @helped
-@shared
+@shared_kinds
 def test_the_helper_stores_what_the_server_would(host, db, unaided, monkeypatch):
     tags = {ODD + str(number): "x" for number in range(20)}
     members = [episode(name, group=(ODD, 2), text=ODD * 50_000, tags=tags) for name in "ab"]
@@ -102,7 +99,7 @@ class Name(str):
 
 
 @helped
-@shared
+@shared_kinds
 @pytest.mark.parametrize(
     ("odd", "reason", "logged"),
     [
@@ -122,7 +119,7 @@ def test_a_batch_that_the_helper_cannot_store_whole_is_left_to_the_server(
 
 
 @helped
-@shared
+@shared_kinds
 def test_a_batch_whose_confirmation_is_lost_is_stored_once(hosted, unaided, monkeypatch):
     def store(self, batch):
         helper.Helper.store(self, batch)
@@ -134,7 +131,7 @@ def test_a_batch_whose_confirmation_is_lost_is_stored_once(hosted, unaided, monk
 
 
 @helped
-@shared
+@shared_kinds
 def test_killing_helpers_at_work_neither_loses_nor_repeats_an_episode(hosted, unaided, monkeypatch):
     monkeypatch.setattr(writer, "RESTART_SECONDS", 0)
     confirmed, over = [], threading.Event()
@@ -161,7 +158,7 @@ def test_killing_helpers_at_work_neither_loses_nor_repeats_an_episode(hosted, un
 
 
 @helped
-@sqlite
+@only_on("sqlite")
 @pytest.mark.parametrize("size", [1, 8 << 20], ids=["answering", "reading"])
 def test_a_stuck_helper_is_killed_and_not_soon_replaced(hosted, unaided, monkeypatch, caplog, size):
     monkeypatch.setattr(helper, "ANSWER_SECONDS", 3)
@@ -175,7 +172,7 @@ def test_a_stuck_helper_is_killed_and_not_soon_replaced(hosted, unaided, monkeyp
 
 
 @helped
-@sqlite
+@only_on("sqlite")
 def test_a_helper_that_cannot_start_is_done_without(hosted, monkeypatch, caplog):
     monkeypatch.setattr(sys, "executable", "/no/such/python")
     hosted.store(episode("a"))
@@ -213,7 +210,7 @@ def test_no_helper_stores_in_a_file_that_the_server_does_not_read(host, tmp_path
     assert (hosted.recorder.count(), helpers()) == (1, [])
 
 
-@postgresql
+@only_on("postgresql")
 def test_a_location_keeps_what_is_odd_in_a_password(db):
     url = db.replace(PASSWORD, "%40%2F%25%20%3A") + "?connect_timeout=9"
     with closing(Database(url)) as given, closing(Database(given.location())) as passed_on:
@@ -221,14 +218,14 @@ def test_a_location_keeps_what_is_odd_in_a_password(db):
 
 
 @helped
-@sqlite
+@only_on("sqlite")
 def test_the_size_that_retention_watches_counts_what_the_helper_stores(hosted, unaided):
     hosted.store(episode("a", text="x" * 9000))
     assert (unaided, hosted.backend._database.size > 9000) == ([], True)
 
 
 @helped
-@sqlite
+@only_on("sqlite")
 def test_the_helper_stores_nothing_in_a_full_database(host, db, unaided):
     hosted = host(db, retain_size=1e3, group_timeout=Fraction(600))
     hosted.store(episode("a", text="x" * 1000))
@@ -238,7 +235,7 @@ def test_the_helper_stores_nothing_in_a_full_database(host, db, unaided):
 
 
 @helped
-@postgresql
+@only_on("postgresql")
 def test_an_outage_is_logged_once_and_help_resumes_after_it(
     postgres, hosted, unaided, stack, caplog, capfd, monkeypatch
 ):
